@@ -1,0 +1,59 @@
+"""Compendium compiles tasks for language models: write a task once, and every lowering gives the same verdict.
+
+The names in `__all__` are the public interface. Each loads on first use, so importing the package is free.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from compendium.compiler.export import lower
+    from compendium.errors import CompendiumError
+    from compendium.grading.verdict import Status, Verdict
+    from compendium.ingest.importing import import_corpus
+    from compendium.publishing.report import report
+    from compendium.publishing.show import show
+    from compendium.runner.grade import grade
+    from compendium.runner.run import run
+    from compendium.spec.task import TaskSpec
+    from compendium.store.dataset import read_specs
+
+_HOMES = {
+    "CompendiumError": "errors",
+    "Status": "grading.verdict",
+    "TaskSpec": "spec.task",
+    "Verdict": "grading.verdict",
+    "grade": "runner.grade",
+    "import_corpus": "ingest.importing",
+    "lower": "compiler.export",
+    "read_specs": "store.dataset",
+    "report": "publishing.report",
+    "run": "runner.run",
+    "show": "publishing.show",
+}
+
+__all__ = [
+    "CompendiumError",
+    "Status",
+    "TaskSpec",
+    "Verdict",
+    "grade",
+    "import_corpus",
+    "lower",
+    "read_specs",
+    "report",
+    "run",
+    "show",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'compendium' has no attribute {name!r}")
+    return getattr(import_module(f"compendium.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,33 @@
+"""How an answer travels. An encoding writes and reads answers, and never knows which one is right."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from compendium.grading.registry import Registry
+from compendium.grading.reply import Decoded, NoAnswer, Reply
+
+SHORT_KINDS = frozenset({"number", "math", "choice", "text"})
+"""Answer kinds that are one short value."""
+
+
+class Encoding(Protocol):
+    kinds: frozenset[str]
+    """The answer kinds that it carries."""
+
+    def encode(self, answer: str, kind: str) -> Reply: ...
+
+    def decode(self, reply: Reply, kind: str) -> Decoded | NoAnswer:
+        """Takes time linear in the reply's length, whatever the reply holds."""
+
+
+ENCODINGS: Registry[Encoding] = Registry(
+    "encoding",
+    {
+        "plain": "compendium.grading.encodings.plain:PLAIN",
+        "boxed": "compendium.grading.encodings.boxed:BOXED",
+        "json": "compendium.grading.encodings.json:JSON",
+        "xml": "compendium.grading.encodings.xml:XML",
+        "file": "compendium.grading.encodings.file:FILE",
+    },
+)

@@ -1,0 +1,21 @@
+"""The answer is the whole text of one file that the model writes."""
+
+from __future__ import annotations
+
+from compendium.grading.encodings import SHORT_KINDS
+from compendium.grading.reply import ANSWER_FILE, Decoded, NoAnswer, Reply, found, visible
+
+
+class AnswerFile:
+    kinds = SHORT_KINDS
+
+    def encode(self, answer: str, kind: str) -> Reply:
+        return Reply(files={ANSWER_FILE: answer})
+
+    def decode(self, reply: Reply, kind: str) -> Decoded | NoAnswer:
+        if ANSWER_FILE not in reply.files:
+            return NoAnswer("no_answer_file")
+        return found(visible(reply.files[ANSWER_FILE]))
+
+
+FILE = AnswerFile()

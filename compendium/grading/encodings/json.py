@@ -1,0 +1,127 @@
+r"""The answer is the value of `answer` in the last JSON object that has that key.
+
+Models write JSON with raw newlines, unescaped quotes and unescaped LaTeX, so this reads outwards from the key and
+does not parse the whole object. A value that is not a string keeps its own text, so no digit of a number is lost.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import NamedTuple
+
+from compendium.grading.encodings import SHORT_KINDS
+from compendium.grading.reply import Decoded, NoAnswer, Reply, found, visible
+
+_KEY = re.compile(r'"answer"\s*:\s*')
+# A quote ends a string only where JSON can go on from it. A string that never ends takes the rest of the text.
+_TOKEN = re.compile(r'"(?:[^"\\]+|\\.?|"(?!\s*(?:[,:}\]]|//)|[ \t]*\r?\n\s*"))*"?|[{}]|,(?=\s*["}])', re.DOTALL)
+_OBJECT = re.compile(r'\{\s*"')
+_ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\(.)", re.DOTALL)
+_SIMPLE = {'"': '"', "\\": "\\", "/": "/", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
+_LATEX = re.compile(
+    r"\\(?:[bf][a-zA-Z]|(?:text[a-z]*|times|theta|tanh?|tfrac|tau|to|tilde|triangle|therefore|right[a-z]*|rho|rangle"
+    r"|rfloor|rceil|rvert|rm|neq?|nu|not|notin|neg|nabla|nmid)(?![a-zA-Z]))"
+)
+_COMMAND = re.compile(r"[a-zA-Z]{2}|[{}]")
+_STARTS_TRIED = 8
+
+
+class _Member(NamedTuple):
+    value: str
+    object_end: int
+
+
+def _is_key(text: str, at: int) -> bool:
+    before = text[max(0, at - 200) : at].rstrip(" \t")
+    return before.endswith(("{", ",", "\n", "\r", '"'))
+
+
+def _member(text: str, start: int) -> _Member | None:
+    """The raw value that begins at `start` and the end of its object; None if the object never closes."""
+    depth, brackets, seen, end = 0, 0, start, None
+    for token in _TOKEN.finditer(text, start):
+        mark = token[0]
+        gap = text[seen : token.start()]
+        brackets, seen = brackets + gap.count("[") - gap.count("]"), token.end()
+        if mark == "{":
+            depth += 1
+        elif mark == "}" and depth:
+            depth -= 1
+        elif mark == "}":
+            return _Member(text[start : token.start() if end is None else end].strip(), token.end())
+        elif depth or brackets > 0:
+            continue
+        elif end is None and (mark == "," or token.start() == start):
+            end = token.start() if mark == "," else token.end()
+        elif mark == '"answer"' and (repeat := _KEY.match(text, token.start())):
+            start, end = repeat.end(), None
+    return None
+
+
+def _unescape(body: str) -> tuple[str, bool]:
+    """A string's text, and whether it held LaTeX whose backslashes were not doubled."""
+
+    def is_latex(escape: re.Match[str]) -> bool:
+        return escape[1] is not None and (escape[1] not in _SIMPLE or bool(_LATEX.match(body, escape.start())))
+
+    def replace(escape: re.Match[str]) -> str:
+        if escape[1] is None:
+            return str(json.loads(f'"{escape[0]}"'))
+        # Beside unescaped commands, two backslashes are LaTeX's row break.
+        row_break = raw_latex and escape[1] == "\\" and not _COMMAND.match(body, escape.end())
+        return escape[0] if row_break or is_latex(escape) else _SIMPLE[escape[1]]
+
+    if "\\" not in body:
+        return body, False
+    raw_latex = any(map(is_latex, _ESCAPE.finditer(body)))
+    return _ESCAPE.sub(replace, body), raw_latex
+
+
+def _is_valid(text: str, key: int, end: int) -> bool:
+    starts = [opening.start() for opening in _OBJECT.finditer(text, 0, key + 1)]
+    for start in dict.fromkeys([*starts[: -_STARTS_TRIED - 1 : -1], *starts[:1]]):
+        try:
+            json.loads(text[start:end])
+        except (ValueError, RecursionError):
+            continue
+        return True
+    return False
+
+
+class Json:
+    kinds = SHORT_KINDS
+
+    def encode(self, answer: str, kind: str) -> Reply:
+        reply = Reply(json.dumps({"answer": answer}, ensure_ascii=False))
+        if self.decode(reply, kind) == Decoded(answer):
+            return reply
+        # A tab before "ext" would read as LaTeX, and a think tag as reasoning.
+        escaped = re.sub(r'[\x00-\x1f"\\<]', lambda char: f"\\u{ord(char[0]):04x}", answer)
+        return Reply(f'{{"answer": "{escaped}"}}')
+
+    def decode(self, reply: Reply, kind: str) -> Decoded | NoAnswer:
+        text = visible(reply.text)
+        brace = text.find("{")
+        keys = [key for key in _KEY.finditer(text, brace) if _is_key(text, key.start())] if brace >= 0 else []
+        if not keys:
+            return NoAnswer("no_json_answer")
+        member, chosen = None, keys[0]
+        for key in keys:
+            if member and key.start() < member.object_end:
+                continue  # Nested in the object just read, whose own answer stands.
+            member, chosen = _member(text, key.end()), key
+            if member is None:
+                member, chosen = _member(text, keys[-1].end()), keys[-1]
+                break
+        if member is None:
+            return NoAnswer("unclosed_answer")
+        value, repaired = member.value, False
+        if len(value) > 1 and value[0] == value[-1] == '"':
+            value, repaired = _unescape(value[1:-1])
+        elif value == "null":
+            value = ""
+        return found(value, not repaired and _is_valid(text, chosen.start(), member.object_end))
+
+
+JSON = Json()

@@ -1,0 +1,55 @@
+"""What a model hands in, and what an encoding finds in it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+ANSWER_FILE = "answer.txt"
+MAX_REPLY_CHARS = 4_000_000
+
+_THINK_TAG = re.compile(r"<(/?)think>")
+
+
+class Reply(NamedTuple):
+    text: str = ""
+    """The last message."""
+    files: Mapping[str, str] = MappingProxyType({})
+    """What the model wrote, by relative path."""
+
+
+class Decoded(NamedTuple):
+    answer: str
+    well_formed: bool = True
+    """False when the envelope broke its own syntax and had to be repaired."""
+
+
+class NoAnswer(NamedTuple):
+    reason: str
+
+
+def visible(text: str) -> str:
+    """`text` without reasoning: what is in a think block, after an unclosed one, or before a lone closing tag."""
+    if "think>" not in text:
+        return text
+    kept: list[str] = []
+    start: int | None = 0
+    for tag in _THINK_TAG.finditer(text):
+        if tag[1]:
+            if start is not None:
+                kept.clear()
+            start = tag.end()
+        elif start is not None:
+            kept.append(text[start : tag.start()])
+            start = None
+    if start is not None:
+        kept.append(text[start:])
+    return "\n".join(filter(None, kept))
+
+
+def found(answer: str, well_formed: bool = True) -> Decoded | NoAnswer:
+    """The contents of an envelope. An empty one is no answer."""
+    answer = answer.strip()
+    return Decoded(answer, well_formed) if answer else NoAnswer("empty_answer")
