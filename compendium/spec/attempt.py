@@ -1,0 +1,20 @@
+"""What one agent did on one lowering."""
+
+from typing import Any, NamedTuple
+
+from compendium.grading.reply import Reply
+from compendium.grading.verdict import Verdict
+
+
+class Attempt(NamedTuple):
+    messages: list[dict[str, Any]]
+    """The whole conversation, prompt included."""
+    submission: Reply
+    stop_reason: str | None = "stop"
+    """`stop`, `length` (cut at the token limit), `max_turns`, `content_filter` or `error`."""
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    retries: int = 0
+    seconds: float | None = None
+    fault: Verdict | None = None
+    """Set when the attempt ended for a cause that is not the model's, so that there is nothing to grade."""

@@ -1,0 +1,53 @@
+"""Files that belong to a task."""
+
+import base64
+import hashlib
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from compendium.errors import CompendiumError
+from compendium.spec.record import Record
+
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
+def _inside_root(path: str) -> str:
+    if "\\" in path or "\0" in path or path[1:2] == ":" or {"", ".", ".."}.intersection(path.split("/")):
+        raise ValueError(f"{path!r} must be a relative path with forward slashes and no '.' or '..' parts")
+    return path
+
+
+class File(Record):
+    """Embedded as `text` or `base64`, or kept elsewhere at `uri`."""
+
+    path: Annotated[str, AfterValidator(_inside_root)]
+    text: str | None = None
+    base64: str | None = None
+    uri: str | None = None
+    sha256: Sha256 | None = None
+    """Goes with `uri`, and is checked on every read."""
+    executable: bool = False
+
+    @model_validator(mode="after")
+    def _has_one_content(self) -> Self:
+        if sum(content is not None for content in (self.text, self.base64, self.uri)) != 1:
+            raise ValueError("give exactly one of text, base64 and uri")
+        if (self.uri is None) != (self.sha256 is None):
+            raise ValueError("uri and sha256 go together")
+        if self.base64 is not None:
+            base64.b64decode(self.base64, validate=True)
+        return self
+
+    def read(self) -> bytes:
+        if self.text is not None:
+            return self.text.encode()
+        if self.base64 is not None:
+            return base64.b64decode(self.base64)
+        import fsspec
+
+        with fsspec.open(self.uri, "rb") as file:
+            data: bytes = file.read()
+        if hashlib.sha256(data).hexdigest() != self.sha256:
+            raise CompendiumError(f"{self.uri} has changed since the task was made. Restore it, or import again.")
+        return data

@@ -1,0 +1,89 @@
+"""The part of a task that says what counts as right."""
+
+import dataclasses
+import re
+from functools import cache
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
+
+from compendium.errors import explain, nearest
+from compendium.grading.verifiers import VERIFIERS, Verifier
+from compendium.spec.files import File
+from compendium.spec.record import Record, canonical_json
+
+
+@cache
+def _checker(kind: str) -> tuple[TypeAdapter[Verifier], frozenset[str]]:
+    verifier: Any = VERIFIERS[kind]
+    return TypeAdapter(verifier), frozenset(field.name for field in dataclasses.fields(verifier))
+
+
+class VerifierSpec(Record):
+    """A verifier as data, so that a dataset opens even where the verifier is not installed."""
+
+    kind: str
+    version: int = 1
+    settings: dict[str, Any] = Field(default_factory=dict)
+
+    @classmethod
+    def of(cls, kind: str, /, **settings: Any) -> Self:
+        """Check `settings` strictly against the installed verifier, and store those that are not its defaults.
+
+        Raises `ValueError` for bad settings, and `RegistryError` for an unknown kind.
+        """
+        adapter, names = _checker(kind)
+        for name in settings.keys() - names:  # Pydantic would drop a dataclass's unknown fields.
+            raise ValueError(f"the verifier {kind!r} has no setting {name!r}.{nearest(name, names)}")
+        try:
+            verifier = adapter.validate_json(canonical_json(settings), strict=True)
+        except ValidationError as error:
+            raise ValueError(explain(error)) from None
+        stored = adapter.dump_python(verifier, mode="json", exclude_defaults=True)
+        return cls(kind=kind, version=verifier.version, settings=stored)
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return pattern
+
+
+Pattern = Annotated[str, AfterValidator(_compiles)]
+
+
+class SourceRule(Record):
+    """How the corpus itself asks for an answer, finds it and compares it: the `source` encoding."""
+
+    prompt: str
+    pattern: Pattern | None = None
+    """Finds the answer, in its first group that matched if it has one. Without it, the whole reply is the answer."""
+    pick: Literal["first", "last"] = "first"
+    remove: tuple[str, ...] = ()
+    """Texts to delete from what was found."""
+    verifier: VerifierSpec | None = None
+    """The corpus's own comparison, where it differs from ours."""
+    oracle: str | None = None
+    """A whole reply that passes."""
+
+
+class Check(Record):
+    """What counts as right in one step."""
+
+    verifier: VerifierSpec
+    oracle: str | None
+    """A right answer, in no encoding. Null says that none is known."""
+    files: tuple[File, ...] = ()
+    unchecked: tuple[str, ...] = ()
+    """What the instructions ask for and the verifier does not check."""
+    source_rule: SourceRule | None = None
+
+
+class Private(Record):
+    checks: tuple[Check, ...]
+    """One for each step."""
+    user_brief: str | None = None
+    row: str | None = None
+    """The source row, as JSON text."""

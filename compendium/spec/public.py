@@ -1,0 +1,74 @@
+"""The part of a task that a model may see."""
+
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from compendium.spec.files import File, Sha256
+from compendium.spec.record import Record
+
+AnswerKind = Literal["number", "math", "choice", "text", "code", "structured", "prose", "action", "state"]
+Capability = Literal["filesystem", "shell", "process", "network", "browser"]
+
+
+class Message(Record):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+class Step(Record):
+    instructions: Annotated[str, Field(min_length=1)]
+    """What is asked, with no word on how to deliver the answer or how it is graded."""
+    answer_kind: AnswerKind
+    choices: tuple[str, ...] = ()
+    """The options of a `choice` step, without labels. A lowering letters them."""
+    messages: tuple[Message, ...] = ()
+    """What comes before the instructions: a system prompt, earlier turns."""
+    images: tuple[File, ...] = ()
+    files: tuple[File, ...] = ()
+    needs_conversation: bool = True
+    """Whether the step relies on what was said in the steps before it."""
+
+    @model_validator(mode="after")
+    def _choices_go_with_choice(self) -> Self:
+        if bool(self.choices) != (self.answer_kind == "choice"):
+            raise ValueError("a step has choices exactly when its answer kind is 'choice'")
+        return self
+
+
+class Workspace(Record):
+    image: Annotated[str, Field(pattern=r"@sha256:[0-9a-f]{64}$")] | None = None
+    build_context: tuple[File, ...] = ()
+    """A Dockerfile and what it copies, in place of `image`."""
+    workdir: Annotated[str, Field(pattern="^/")] = "/app"
+    setup: tuple[str, ...] = ()
+    """Shell commands that run before the agent starts."""
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if self.image and self.build_context:
+            raise ValueError("give an image or a build context, not both")
+        return self
+
+
+class ToolInterface(Record):
+    name: str
+    version: str
+    seed_hash: Sha256 | None = None
+
+
+class Requirements(Record):
+    capabilities: tuple[Capability, ...] = ()
+    workspace: Workspace | None = None
+    tools: tuple[ToolInterface, ...] = ()
+    user: bool = False
+    """Whether a user takes part."""
+
+
+class PublicTask(NamedTuple):
+    """What the code that renders prompts is given, so that it has nothing private to leak."""
+
+    id: str
+    steps: tuple[Step, ...]
+    requirements: Requirements
+    tags: tuple[str, ...]

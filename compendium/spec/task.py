@@ -1,0 +1,105 @@
+"""`TaskSpec`, the one stored record of what a task means, and `Rejection`, the record of a row that is not a task."""
+
+import hashlib
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, computed_field, model_validator
+
+from compendium.grading.encodings.source import SOURCE
+from compendium.grading.grader import Grader
+from compendium.spec.private import Private
+from compendium.spec.public import PublicTask, Requirements, Step
+from compendium.spec.record import Record, canonical_json
+from compendium.spec.tags import spec_tags
+
+# Ids become folder names, in Harbor among other places.
+TaskId = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*(\.[A-Za-z0-9_-]+)*$", max_length=160)]
+
+Reason = Literal[
+    "malformed_row",
+    "missing_gold",
+    "unparseable_gold",
+    "gold_leak",
+    "accepts_junk",
+    "cannot_be_passed",
+    "underspecified",
+    "duplicate",
+    "unsupported_environment",
+]
+
+
+class Source(Record):
+    dataset: str
+    revision: str
+    """A commit, or `sha256:` and the hash of the file."""
+    file: str | None = None
+    split: str | None = None
+    row: Annotated[int, Field(ge=0)] | None = None
+    """Counts the data rows of `file` from 0. Headers and empty rows are not data."""
+    license: str | None = None
+    importer: str
+    importer_revision: str
+    parents: tuple[str, ...] = ()
+    """The ids of the specs that this one was composed from."""
+
+
+class TaskSpec(Record):
+    """What is asked, what it needs, and what counts as right. It knows no answer format, harness or model."""
+
+    id: TaskId
+    source: Source
+    steps: Annotated[tuple[Step, ...], Field(min_length=1)]
+    requirements: Requirements = Requirements()
+    success: Literal["mean", "final", "all"] = "mean"
+    """How the steps' rewards combine."""
+    tags: Annotated[tuple[str, ...], AfterValidator(spec_tags)] = ()
+    private: Private
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def digest(self) -> str:
+        """SHA-256 of what the task means: steps, requirements, success and private part, with defaults left out.
+
+        The copy of the source row is left out too, so that one task has one digest however its file was saved.
+        """
+        meaning = self.__pydantic_serializer__.to_python(self, include=_MEANING, exclude_defaults=True)
+        meaning["private"].pop("row", None)
+        return hashlib.sha256(canonical_json(meaning)).hexdigest()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _digest_is_derived(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "digest" in data:
+            return {name: value for name, value in data.items() if name != "digest"}
+        return data
+
+    @model_validator(mode="after")
+    def _every_step_is_checked(self) -> Self:
+        if len(self.private.checks) != len(self.steps):
+            raise ValueError(f"{len(self.steps)} steps need as many private checks, not {len(self.private.checks)}")
+        return self
+
+    def public(self) -> PublicTask:
+        return PublicTask(self.id, self.steps, self.requirements, self.tags)
+
+    def grader(self, encoding: str, step: int = 0) -> Grader:
+        """What grades replies to `step` in `encoding`."""
+        check = self.private.checks[step]
+        verifier, rule = check.verifier, None
+        if encoding == SOURCE and check.source_rule:
+            verifier = check.source_rule.verifier or verifier
+            rule = check.source_rule.model_dump(exclude={"prompt", "verifier", "oracle"})
+        return Grader(self.steps[step].answer_kind, encoding, verifier.kind, verifier.version, verifier.settings, rule)
+
+
+_MEANING = {"steps", "requirements", "success", "private"}
+
+
+class Rejection(Record):
+    """A row that did not become a task."""
+
+    source: Source
+    reason: Reason
+    detail: str
+    row: str | None = None
+    """The row as it was read. It may hold the gold, so it is as private as a spec's private part."""

@@ -1,0 +1,1 @@
+"""Datasets and runs as Parquet, on any fsspec URL."""

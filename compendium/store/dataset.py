@@ -1,0 +1,129 @@
+"""A dataset: `manifest.json`, `specs/*.parquet` and `rejections/*.parquet`."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+import pyarrow as pa
+from pydantic import ValidationError
+
+from compendium.errors import CompendiumError, explain
+from compendium.spec.record import canonical_json
+from compendium.spec.task import Rejection, TaskSpec
+from compendium.store.location import Location, PathLike
+from compendium.store.manifest import Manifest, kind_of, new_manifest, read_manifest, write_manifest
+from compendium.store.tables import ShardWriter, arrow_type, read_shard
+
+_PUBLIC = {name: arrow_type(field.annotation) for name, field in TaskSpec.model_fields.items() if name != "private"}
+SPECS = pa.schema(
+    {"id": pa.string(), "digest": pa.string(), "source_row": pa.int64(), **_PUBLIC, "private": pa.string()}
+)
+REJECTIONS = pa.schema([("source_row", pa.int64()), *arrow_type(Rejection)])
+
+
+class DatasetWriter:
+    def __init__(self, folder: Location) -> None:
+        self.folder = folder
+        self.specs = ShardWriter(folder / "specs", SPECS)
+        self.rejections = ShardWriter(folder / "rejections", REJECTIONS)
+        self.reasons: Counter[str] = Counter()
+        self._hash = hashlib.sha256()
+
+    def add(self, record: TaskSpec | Rejection) -> None:
+        if isinstance(record, Rejection):
+            self.reasons[record.reason] += 1
+            self.rejections.add(orjson.dumps(record.model_dump() | {"source_row": record.source.row}))
+            return
+        row = record.model_dump(exclude={"private"})
+        row["source_row"] = record.source.row
+        row["private"] = canonical_json(record.private.model_dump(exclude_defaults=True)).decode()
+        self._hash.update(f"{record.id} {row['digest']}\n".encode())
+        self.specs.add(orjson.dumps(row))
+
+    def finish(self, **about: Any) -> Manifest:
+        self.specs.finish()
+        self.rejections.finish()
+        manifest = new_manifest(
+            "dataset",
+            digest=self._hash.hexdigest(),
+            specs=self.specs.rows,
+            rejections=self.rejections.rows,
+            rejections_by_reason=dict(sorted(self.reasons.items())),
+            **about,
+            shards={"specs": self.specs.shards, "rejections": self.rejections.shards},
+        )
+        write_manifest(self.folder, manifest)
+        return manifest
+
+
+@dataclass(frozen=True)
+class Dataset:
+    folder: Location
+    manifest: Manifest
+    export: Manifest | None = None
+    """The manifest of the export that the dataset was found in."""
+
+    @classmethod
+    def open(cls, where: PathLike) -> "Dataset":
+        """A dataset, or the one inside an export."""
+        folder = Location.of(where)
+        manifest = read_manifest(folder, "dataset", "export")
+        if kind_of(manifest) == "dataset":
+            return cls(folder, manifest)
+        return cls(folder / "dataset", read_manifest(folder / "dataset", "dataset"), manifest)
+
+    def _shards(self, table: str) -> list[str]:
+        # A stranger's manifest must not name a file outside the dataset.
+        return [f"{table}/{name.rpartition('/')[2]}" for name in self.manifest["shards"][table]]
+
+    def rows(self, table: str, columns: Sequence[str] | None = None) -> Iterator[dict[str, Any]]:
+        count = 0
+        for shard in self._shards(table):
+            for batch in read_shard(self.folder / shard, columns):
+                count += len(batch)
+                yield from batch.to_pylist()
+        if count != self.manifest[table]:
+            raise CompendiumError(
+                f"{self.folder} holds {count:,} {table}, and its manifest says {self.manifest[table]:,}. "
+                "Import it again."
+            )
+
+    def specs(self) -> Iterator[TaskSpec]:
+        return map(self.spec_of, self.rows("specs", list(TaskSpec.model_fields)))
+
+    def specs_where(self, column: str, value: str | int) -> Iterator[TaskSpec]:
+        """Reads one column of each shard, and the rest only of shards that have a match."""
+        for shard in self._shards("specs"):
+            if any(value in batch[column].to_pylist() for batch in read_shard(self.folder / shard, [column])):
+                for batch in read_shard(self.folder / shard):
+                    for at, cell in enumerate(batch[column].to_pylist()):
+                        if cell == value:
+                            yield self.spec_of(batch.slice(at, 1).drop_columns("source_row").to_pylist()[0])
+
+    def spec_of(self, row: dict[str, Any]) -> TaskSpec:
+        try:
+            row["private"] = json.loads(row["private"])  # Not orjson, which rounds integers beyond 64 bits.
+            return TaskSpec.model_validate(row)
+        except (ValueError, TypeError) as error:
+            problem = explain(error) if isinstance(error, ValidationError) else "its private part is not JSON"
+            raise CompendiumError(
+                f"{self.folder}: spec {row['id']!r} is not valid ({problem}). Import it again."
+            ) from None
+
+    def copy_to(self, folder: Location) -> None:
+        for shard in self._shards("specs") + self._shards("rejections"):
+            (folder / shard).write((self.folder / shard).read())
+        write_manifest(folder, self.manifest)
+
+    def identity(self) -> dict[str, Any]:
+        """How exports and runs name the dataset that they came from."""
+        return {name: self.manifest.get(name) for name in ("name", "digest", "specs")}
+
+
+def read_specs(dataset: PathLike) -> Iterator[TaskSpec]:
+    """Stream the specs of a dataset or an export, in their stored order."""
+    return Dataset.open(dataset).specs()

@@ -1,0 +1,116 @@
+"""The journal makes a run survive being killed: each attempt is on disk the moment that it ends, and only once.
+
+Rows are appended to `NNNNN.jsonl`. A full segment is sealed: its rows go to `results/part-NNNNN.parquet`, its
+`infra_error` rows apart to `results/retry-NNNNN.parquet`, and then it is deleted. Sealing twice writes the same files,
+so a kill at any point loses and doubles nothing. Resuming deletes the `retry` shards, which plans those attempts again.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from io import FileIO
+from pathlib import Path
+from typing import Any
+
+import orjson
+import pyarrow as pa
+
+from compendium.grading.verdict import Status
+from compendium.store.location import Location
+from compendium.store.results import RESULTS, read_results, shard_names
+from compendium.store.tables import SHARD_BYTES, SHARD_ROWS, from_json_lines, read_shard, write_shard
+
+_RETRY = "retry-"
+# Quotes inside a row's texts are escaped, so only its own status can match.
+_FAULTED = re.compile(rb'"status": ?"%s"' % Status.INFRA_ERROR.value.encode())
+
+
+def journal_folder(run: Location, run_id: str) -> Path:
+    """Object stores cannot append, so the journal of a remote run is kept on this machine."""
+    if not run.fs:
+        return Path(run.path) / "journal"
+    return Path.home() / ".cache" / "compendium" / hashlib.sha256(f"{run} {run_id}".encode()).hexdigest()[:16]
+
+
+def _whole_rows(segment: Path) -> list[bytes]:
+    """Leaves out what a crash tore: a last line with no end, or blocks that never reached the disk."""
+    rows = []
+    for line in segment.read_bytes().split(b"\n")[:-1]:
+        try:
+            if isinstance(orjson.loads(line), dict):
+                rows.append(line)
+        except orjson.JSONDecodeError:
+            continue
+    return rows
+
+
+class Journal:
+    def __init__(self, run: Location, run_id: str) -> None:
+        self.run, self.folder = run, journal_folder(run, run_id)
+        self._number = 0
+        self._file: FileIO | None = None
+        self._rows: list[bytes] = []
+        self._bytes = 0
+
+    def recover(self) -> None:
+        """Take in what an earlier process left, and forget its faults."""
+        for segment in sorted(self.folder.glob("*.jsonl")):
+            self._seal(segment, _whole_rows(segment))
+        for name in shard_names(self.run):
+            if name.startswith(_RETRY):
+                (self.run / "results" / name).remove()
+            else:
+                self._number = max(self._number, int(re.sub(r"\D", "", name) or 0) + 1)
+
+    def append(self, row: bytes) -> None:
+        if self._file is None:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._file = FileIO(self.folder / f"{self._number:05d}.jsonl", "a")
+        line = memoryview(row + b"\n")
+        while line:
+            line = line[self._file.write(line) :]
+        self._rows.append(row)
+        self._bytes += len(row)
+        if len(self._rows) >= SHARD_ROWS or self._bytes >= SHARD_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._file is not None:
+            file, rows = self._file, self._rows
+            self._file, self._rows, self._bytes = None, [], 0
+            self._number += 1
+            file.close()
+            self._seal(Path(file.name), rows)
+
+    def close(self) -> None:
+        self.flush()
+        if self.folder.is_dir() and not any(self.folder.iterdir()):
+            self.folder.rmdir()
+
+    def _seal(self, segment: Path, rows: list[bytes]) -> None:
+        groups: dict[str, list[bytes]] = {}
+        for row in rows:
+            groups.setdefault(_RETRY if _FAULTED.search(row, 0, 1000) else "part-", []).append(row)
+        for prefix, group in groups.items():
+            table = from_json_lines(b"\n".join(group), RESULTS)
+            write_shard(self.run / "results" / f"{prefix}{segment.stem}.parquet", table)
+        segment.unlink()
+
+
+def read_so_far(run: Location, run_id: str | None, columns: list[str]) -> Iterator[Any]:
+    """Record batches of a run that may be unfinished, with the rows that only its journal holds."""
+    if run_id is None:
+        yield from read_results(run, columns)
+        return
+    unsealed = set()
+    for segment in sorted(journal_folder(run, run_id).glob("*.jsonl")):
+        try:
+            rows = _whole_rows(segment)
+        except FileNotFoundError:  # A live run has just sealed it.
+            continue
+        unsealed.add(f"{segment.stem}.parquet")
+        schema = pa.schema([RESULTS.field(name) for name in columns])
+        yield from from_json_lines(b"\n".join(rows), schema).to_batches()
+    for name in shard_names(run):
+        if name.partition("-")[2] not in unsealed:
+            yield from read_shard(run / "results" / name, columns)

@@ -1,0 +1,123 @@
+"""A path on this machine or at an fsspec URL, behind one small interface."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from compendium.errors import CompendiumError, clip
+
+PathLike = str | os.PathLike[str]
+
+
+def without_secrets(url: str) -> str:
+    """`url` without its user, password and query, which is where tokens travel."""
+    return re.sub(r"(?<=://)[^/]*@|\?.*", "", url) if "://" in url else url
+
+
+@dataclass(frozen=True)
+class Location:
+    path: str
+    label: str
+    """How messages name it."""
+    fs: Any = None
+    """The fsspec file system; None for this machine's, which is used directly because fsspec is slow to import."""
+
+    @classmethod
+    def of(cls, where: PathLike) -> "Location":
+        text = os.fspath(where).removeprefix("file://")
+        if "://" not in text:
+            return cls(os.path.abspath(os.path.expanduser(text)), text)
+        import fsspec
+
+        label = without_secrets(text)
+        try:
+            fs, path = fsspec.core.url_to_fs(text)
+        except ImportError as error:
+            way_out = "Install Compendium with its `s3` extra" if text.startswith("s3") else str(error)
+            raise CompendiumError(f"{label}: its file system is not installed. {way_out}.") from None
+        except ValueError as error:
+            raise CompendiumError(f"{label}: {error}. Use a local path or an fsspec URL.") from None
+        return cls(path.rstrip("/"), label, fs)
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.path}/{name}", f"{self.label.rstrip('/')}/{name}", self.fs)
+
+    def __str__(self) -> str:
+        return self.label
+
+    @contextmanager
+    def access(self) -> Iterator[None]:
+        """Turn a storage library's many exceptions into one message."""
+        try:
+            yield
+        except CompendiumError:
+            raise
+        except Exception as error:
+            cause = error.strerror if isinstance(error, OSError) and error.strerror else None
+            # The text of a remote error can quote the URL, secrets and all.
+            cause = cause or f"{type(error).__name__} {' '.join(map(without_secrets, str(error).split()))}"
+            raise CompendiumError(f"{self}: {clip(cause, 200)}. Check the location and your access to it.") from error
+
+    def exists(self) -> bool:
+        with self.access():
+            return bool(self.fs.exists(self.path)) if self.fs else os.path.exists(self.path)
+
+    def is_file(self) -> bool:
+        with self.access():
+            return (
+                bool(self.fs.isfile(self.path))
+                if self.fs
+                else os.path.exists(self.path) and not os.path.isdir(self.path)
+            )
+
+    def names(self) -> list[str]:
+        """What the folder holds; nothing if there is no such folder."""
+        if not self.exists():
+            return []
+        with self.access():
+            if not self.fs:
+                return sorted(os.listdir(self.path))
+            self.fs.invalidate_cache(self.path)
+            entries = (entry.rstrip("/") for entry in self.fs.ls(self.path, detail=False))
+            return sorted(entry.rpartition("/")[2] for entry in entries if entry != self.path)
+
+    def open(self) -> IO[bytes]:
+        with self.access():
+            file: IO[bytes] = self.fs.open(self.path, "rb") if self.fs else open(self.path, "rb")  # noqa: SIM115
+            return file
+
+    def read(self) -> bytes:
+        with self.open() as file, self.access():
+            return file.read()
+
+    def write(self, data: bytes) -> None:
+        """Replace the file in one step, and durably."""
+        with self.access():
+            if self.fs:
+                self.fs.makedirs(self.path.rpartition("/")[0], exist_ok=True)
+                self.fs.pipe_file(self.path, data)
+                return
+            path = Path(self.path)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial = path.with_name(f".{path.name}.partial")
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+
+    def remove(self) -> None:
+        if not self.exists():
+            return
+        with self.access():
+            if self.fs:
+                self.fs.rm(self.path, recursive=True)
+            elif os.path.isdir(self.path):
+                shutil.rmtree(self.path)
+            else:
+                os.unlink(self.path)

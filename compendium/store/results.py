@@ -1,0 +1,95 @@
+"""The results table of a run: one row for each attempt."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import orjson
+import pyarrow as pa
+
+from compendium.grading.bundle import grader_version
+from compendium.grading.verdict import Verdict
+from compendium.spec.attempt import Attempt
+from compendium.spec.lowering import Lowering
+from compendium.store.location import Location
+from compendium.store.tables import read_shard
+
+_TEXT, _INT = pa.string(), pa.int64()
+RESULTS = pa.schema(
+    {
+        "lowering_id": _TEXT,
+        "sample": _INT,
+        "task_id": _TEXT,
+        "source_row": _INT,
+        "encoding": _TEXT,
+        "status": _TEXT,
+        "reward": pa.float64(),
+        "reason": _TEXT,
+        "answer": _TEXT,
+        "detail": _TEXT,
+        "metrics": _TEXT,
+        "stop_reason": _TEXT,
+        "messages": _TEXT,
+        "files": _TEXT,
+        "prompt_tokens": _INT,
+        "completion_tokens": _INT,
+        "retries": _INT,
+        "seconds": pa.float64(),
+        "binding": _TEXT,
+        "tags": pa.list_(_TEXT),
+        "task_digest": _TEXT,
+        "grader_version": _TEXT,
+        "position": _INT,
+    }
+)
+
+
+def _json(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:  # Half of a surrogate pair, which UTF-8 cannot hold.
+        return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+
+
+def result_row(
+    position: int, lowering: Lowering, source_row: int | None, sample: int, attempt: Attempt, verdict: Verdict
+) -> bytes:
+    """One line of JSON. `position` is the attempt's place in its run's plan."""
+    files = attempt.submission.files
+    return _json(
+        {
+            "lowering_id": lowering.id,
+            "sample": sample,
+            "task_id": lowering.task_id,
+            "source_row": source_row,
+            "encoding": lowering.encoding,
+            "status": verdict.status,
+            "reward": verdict.reward,
+            "reason": verdict.reason,
+            "answer": verdict.answer,
+            "detail": verdict.detail or None,
+            "metrics": _json(dict(verdict.metrics)).decode() if verdict.metrics else None,
+            "stop_reason": attempt.stop_reason,
+            "messages": _json(attempt.messages).decode(),
+            "files": _json(dict(files)).decode() if files else None,
+            "prompt_tokens": attempt.prompt_tokens,
+            "completion_tokens": attempt.completion_tokens,
+            "retries": attempt.retries,
+            "seconds": attempt.seconds,
+            "binding": lowering.binding,
+            "tags": lowering.tags,
+            "task_digest": lowering.task_digest,
+            "grader_version": grader_version(),
+            "position": position,
+        }
+    )
+
+
+def shard_names(run: Location) -> list[str]:
+    return [name for name in (run / "results").names() if name.endswith(".parquet") and not name.startswith(".")]
+
+
+def read_results(run: Location, columns: Sequence[str] | None = None) -> Iterator[Any]:
+    """Record batches, in no set order."""
+    for name in shard_names(run):
+        yield from read_shard(run / "results" / name, columns)

@@ -1,0 +1,87 @@
+"""Sharded Parquet tables, written and read a batch at a time."""
+
+import types
+import typing
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.json
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from compendium.errors import CompendiumError, clip
+from compendium.store.location import Location
+
+SHARD_ROWS = 20_000
+SHARD_BYTES = 64 << 20
+_GROUP_ROWS = 2_000
+_SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+
+
+def arrow_type(annotation: Any) -> Any:
+    """The column type of a record's field, so that the two cannot drift apart."""
+    origin, args = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (typing.Annotated, typing.Union, types.UnionType):
+        return arrow_type(args[0])
+    if origin is typing.Literal:
+        return pa.string()
+    if origin is tuple:
+        return pa.list_(arrow_type(args[0]))
+    if issubclass(annotation, BaseModel):
+        return pa.struct({name: arrow_type(field.annotation) for name, field in annotation.model_fields.items()})
+    return _SCALARS[annotation]
+
+
+def from_json_lines(lines: bytes | bytearray, schema: Any) -> Any:
+    """Arrow's own parser builds nested columns much faster than Python objects can be converted."""
+    if not lines:
+        return schema.empty_table()
+    return pyarrow.json.read_json(
+        pa.BufferReader(lines),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
+        pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+    )
+
+
+def write_shard(file: Location, table: Any) -> None:
+    buffer = pa.BufferOutputStream()
+    pq.write_table(table, buffer, row_group_size=_GROUP_ROWS, compression="zstd", write_page_checksum=True)
+    file.write(buffer.getvalue().to_pybytes())
+
+
+def read_shard(file: Location, columns: Sequence[str] | None = None) -> Iterator[Any]:
+    """Record batches."""
+    with file.open() as stream:
+        try:
+            parquet = pq.ParquetFile(stream, page_checksum_verification=True)
+            yield from parquet.iter_batches(_GROUP_ROWS, columns=columns, use_threads=False)
+        except (pa.ArrowException, OSError) as error:
+            raise CompendiumError(f"{file} is damaged ({clip(error)}). Restore it, or make it again.") from None
+
+
+class ShardWriter:
+    """Writes rows, given as JSON, to `part-00000.parquet`, `part-00001.parquet`, … in `folder`."""
+
+    def __init__(self, folder: Location, schema: Any) -> None:
+        self.folder, self.schema = folder, schema
+        self.shards: list[str] = []
+        self.rows = 0
+        self._lines = bytearray()
+
+    def add(self, row: bytes) -> None:
+        self._lines += row
+        self._lines += b"\n"
+        self.rows += 1
+        if self.rows % SHARD_ROWS == 0 or len(self._lines) >= SHARD_BYTES:
+            self._flush()
+
+    def finish(self) -> None:
+        """An empty table still gets a shard, so that readers find its columns."""
+        if self._lines or not self.shards:
+            self._flush()
+
+    def _flush(self) -> None:
+        self.shards.append(f"part-{len(self.shards):05d}.parquet")
+        write_shard(self.folder / self.shards[-1], from_json_lines(self._lines, self.schema))
+        self._lines = bytearray()
