@@ -1,0 +1,183 @@
+"""Applies a recipe to the rows of one file. Every row comes back, as a spec or as a rejection."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from re import sub
+from typing import Any
+
+from pydantic import ValidationError
+
+from compendium.errors import CompendiumError, clip, explain
+from compendium.ingest.cells import MISSING, cell_text, lookup
+from compendium.ingest.choices import GoldForm, read_options
+from compendium.ingest.expressions import evaluate
+from compendium.ingest.golds import GoldReader
+from compendium.ingest.readers import Layout, Row, read_rows
+from compendium.ingest.readers.rows import no_column
+from compendium.ingest.recipe import Recipe, SourceRecipe, VerifierRecipe
+from compendium.ingest.rejected import Rejected
+from compendium.ingest.sources import SourceFile
+from compendium.spec.private import Check, Private, SourceRule, VerifierSpec
+from compendium.spec.public import AnswerKind, Step
+from compendium.spec.task import Rejection, Source, TaskSpec
+
+_ROWS_SEARCHED_FOR_COLUMNS = 1_000
+
+
+@dataclass(frozen=True)
+class Column:
+    paths: tuple[str, ...]
+    optional: bool = False
+    gathered: bool = False
+    """The variable is the list of all these columns, and not the first that exists."""
+
+    def needs(self) -> list[tuple[str, ...]]:
+        return [] if self.optional else [(path,) for path in self.paths] if self.gathered else [self.paths]
+
+    def read(self, data: dict[str, Any]) -> Any:
+        if self.gathered:
+            return [None if (cell := lookup(data, path)) is MISSING else cell for path in self.paths]
+        for path in self.paths:
+            if (cell := lookup(data, path)) is not MISSING:
+                return cell
+        return None if self.optional else MISSING
+
+
+@dataclass(frozen=True)
+class Importer:
+    """A recipe, with what the user added to it."""
+
+    recipe: Recipe
+    kind: AnswerKind
+    columns: Mapping[str, Column]
+    layout: Layout
+    decimal: str | None = None
+    gold_form: GoldForm | None = None
+
+    def records(self, file: SourceFile, id_prefix: str, origin: Mapping[str, Any]) -> Iterator[TaskSpec | Rejection]:
+        golds = GoldReader(file, lambda: self._gold_column(file), self.decimal, self.gold_form)
+        for number, row in enumerate(self._rows(file)):
+            source = Source(**origin, row=number)
+            try:
+                yield self._spec(f"{id_prefix}-{number:06d}", source, row, self._variables(row, file), golds)
+            except (Rejected, ValidationError, UnicodeError) as error:
+                rejected = error if isinstance(error, Rejected) else Rejected("malformed_row", _malformed(error))
+                detail = f"{row.where}: {rejected.detail}".encode(errors="backslashreplace").decode()
+                yield Rejection(source=source, reason=rejected.reason, detail=detail, row=row.text)
+            except CompendiumError as error:
+                raise (
+                    error if str(error).startswith(str(file)) else CompendiumError(f"{file}, {row.where}: {error}")
+                ) from None
+
+    def _rows(self, file: SourceFile) -> Iterator[Row]:
+        """A column that no row has is the user's mistake, and not a fault of every row."""
+        rows = read_rows(file, self.layout)
+        top = list(islice(rows, _ROWS_SEARCHED_FOR_COLUMNS))
+        readable = [row.data for row in top if not row.problem]
+        if top and not readable:
+            raise CompendiumError(f"{file} has no readable row: {top[0].where} {top[0].problem}. Check its format.")
+        if not top:
+            file.note("it has no data rows")
+        for paths in self.layout.columns if readable else ():
+            if all(lookup(data, path) is MISSING for data in readable for path in paths):
+                raise no_column(file, paths, _paths_in(readable[0]))
+        return chain(top, rows)
+
+    def _variables(self, row: Row, file: SourceFile) -> dict[str, Any]:
+        if row.problem:
+            raise Rejected("malformed_row", row.problem)
+        variables: dict[str, Any] = {"row": row.data, "file": file.stem.rpartition("/")[2]}
+        for name, column in self.columns.items():
+            variables[name] = column.read(row.data)
+            if variables[name] is MISSING:
+                reason: Any = "missing_gold" if name == self.recipe.answer else "malformed_row"
+                raise Rejected(reason, f"has no {column.paths[0]!r}")
+        for name, expression in self.recipe.let.items():
+            variables[name] = _value(expression, variables)
+        return variables
+
+    def _gold_column(self, file: SourceFile) -> Iterator[tuple[str, Any]]:
+        for row in read_rows(file, self.layout):
+            with suppress(Rejected, ValueError):
+                variables = self._variables(row, file)
+                yield cell_text(_value(self.recipe.answer, variables)), _value(self.recipe.choices, variables)
+
+    def _spec(self, id: str, source: Source, row: Row, variables: dict[str, Any], golds: GoldReader) -> TaskSpec:
+        recipe = self.recipe
+        for rule in recipe.reject:
+            if _value(rule.when, variables):
+                raise Rejected(rule.reason, rule.detail)
+        instructions = _text("prompt", recipe.instructions, variables)
+        for pattern in recipe.strip:
+            instructions = sub(pattern, "", instructions).strip()
+        if not instructions:
+            raise Rejected("malformed_row", "the prompt is empty")
+        options = read_options(_value(recipe.choices, variables)) if self.kind == "choice" else None
+        if recipe.verifier:
+            verifier, oracle = _verifier(recipe.verifier, variables), _text("answer", recipe.answer, variables) or None
+        else:
+            oracle, settings = golds.read(self.kind, _value(recipe.answer, variables), options, row)
+            verifier = _checked(self.kind, settings)
+        check = Check(
+            verifier=verifier,
+            oracle=oracle,
+            unchecked=recipe.unchecked,
+            source_rule=_source_rule(recipe.source_rule, variables) if recipe.source_rule else None,
+        )
+        step = Step(instructions=instructions, answer_kind=self.kind, choices=options.texts if options else ())
+        return TaskSpec(
+            id=id, source=source, steps=(step,), tags=recipe.tags, private=Private(checks=(check,), row=row.text)
+        )
+
+
+def _malformed(error: ValidationError | UnicodeError) -> str:
+    return explain(error) if isinstance(error, ValidationError) else "holds half of a surrogate pair"
+
+
+def _paths_in(data: dict[str, Any]) -> list[str]:
+    nested = [f"{name}.{inner}" for name, cell in data.items() if isinstance(cell, dict) for inner in cell]
+    return [*data, *nested]
+
+
+def _value(expression: str | None, variables: Mapping[str, Any]) -> Any:
+    try:
+        return evaluate(expression, variables) if expression else None
+    except (Rejected, CompendiumError):
+        raise
+    except Exception as error:  # An expression can raise anything on a row of an unexpected shape.
+        raise Rejected("malformed_row", f"`{clip(expression)}` failed: {clip(error, 160)}") from None
+
+
+def _text(what: str, expression: str | None, variables: Mapping[str, Any]) -> str:
+    try:
+        text = cell_text(_value(expression, variables))
+        text.encode()
+    except UnicodeError:
+        raise
+    except ValueError as error:
+        raise Rejected("malformed_row", f"the {what} {error}") from None
+    return text
+
+
+def _checked(kind: str, settings: Mapping[str, Any]) -> VerifierSpec:
+    try:
+        return VerifierSpec.of(kind, **settings)
+    except (ValueError, TypeError) as error:
+        raise Rejected("unparseable_gold", clip(error, 300)) from None
+
+
+def _verifier(recipe: VerifierRecipe, variables: Mapping[str, Any]) -> VerifierSpec:
+    return _checked(recipe.kind, {name: _value(setting, variables) for name, setting in recipe.settings.items()})
+
+
+def _source_rule(recipe: SourceRecipe, variables: Mapping[str, Any]) -> SourceRule:
+    return SourceRule(
+        prompt=str(_value(recipe.prompt, variables)),
+        pattern=recipe.pattern,
+        pick=recipe.pick,
+        remove=recipe.remove,
+        verifier=_verifier(recipe.verifier, variables) if recipe.verifier else None,
+        oracle=_value(recipe.oracle, variables),
+    )

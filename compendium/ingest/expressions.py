@@ -1,0 +1,56 @@
+"""The sandboxed Jinja expressions of a recipe."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from compendium.ingest.cells import MISSING, cell_text, lookup, structure
+
+
+class _Environment(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """A row's field wins over a dictionary method of the same name, and matches as column names do."""
+        if isinstance(obj, dict) and (cell := lookup(obj, attribute)) is not MISSING:
+            return cell
+        return super().getattr(obj, attribute)
+
+
+def _extract(text: Any, pattern: str) -> str | None:
+    found = re.search(pattern, cell_text(text))
+    return None if found is None else found[1 if found.re.groups else 0]
+
+
+_ENVIRONMENT = _Environment(undefined=StrictUndefined)
+_ENVIRONMENT.filters |= {
+    "text": cell_text,
+    "parse": structure,
+    "extract": _extract,
+    "regex_replace": lambda text, pattern, replacement: re.sub(pattern, replacement, cell_text(text)),
+}
+
+
+def names_in(expression: str) -> set[str]:
+    """The variables that `expression` reads. Raises `ValueError` if it is not an expression."""
+    try:
+        _ENVIRONMENT.compile_expression(expression)
+        return meta.find_undeclared_variables(_ENVIRONMENT.parse(f"{{{{ {expression} }}}}"))
+    except TemplateSyntaxError as error:
+        raise ValueError(f"not a Jinja expression ({error.message}); write it without {{{{ }}}}") from None
+
+
+@cache
+def _compiled(expression: str) -> Callable[..., Any]:
+    return _ENVIRONMENT.compile_expression(expression, undefined_to_none=False)
+
+
+def evaluate(expression: str, variables: Mapping[str, Any]) -> Any:
+    if expression in variables:
+        return variables[expression]
+    value = _compiled(expression)(variables)
+    if isinstance(value, Undefined):
+        value._fail_with_undefined_error()
+    return value

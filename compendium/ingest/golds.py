@@ -1,0 +1,120 @@
+"""Turns a file's gold cells into verifiers. What one cell leaves open is settled by its column, or by the user."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from compendium.errors import CompendiumError, clip
+from compendium.grading.markup import fold
+from compendium.grading.verifiers.choice import LETTERS
+from compendium.ingest.cells import cell_text
+from compendium.ingest.choices import GoldForm, Options, gold_readings, read_options
+from compendium.ingest.numbers import decimal_signs, number_gold
+from compendium.ingest.readers import Row
+from compendium.ingest.rejected import Rejected
+from compendium.ingest.sources import SourceFile
+
+_FORMS = {
+    "letter": "a letter",
+    "text": "an option's text",
+    "index0": "a position counted from 0",
+    "index1": "a position counted from 1",
+}
+
+
+class Gold(NamedTuple):
+    oracle: str
+    settings: dict[str, Any]
+    """For the verifier that has the answer kind's name."""
+
+
+@dataclass
+class GoldReader:
+    file: SourceFile
+    column: Callable[[], Iterator[tuple[str, Any]]]
+    """Reads the file again, for each row's gold and choices."""
+    decimal: str | None
+    gold_form: GoldForm | None
+
+    def read(self, kind: str, cell: Any, options: Options | None, row: Row) -> Gold:
+        try:
+            golds = [cell_text(item) for item in (cell if isinstance(cell, list) else [cell])]
+        except ValueError as error:
+            raise Rejected("unparseable_gold", f"the answer {error}") from None
+        golds = list(dict.fromkeys(filter(None, golds)))
+        if not golds:
+            raise Rejected("missing_gold", "the answer is empty")
+        gold, *others = golds
+        if kind == "text":
+            return Gold(fold(gold) if "\n" in gold else gold, {"expected": gold, "alternatives": others})
+        if others:
+            raise Rejected("unparseable_gold", f"the answer is a list of {len(golds)}, and a {kind} task has one")
+        if options:
+            letter = LETTERS[self._option(gold, options)]
+            return Gold(letter, {"expected": letter, "options": options.texts})
+        if kind == "number":
+            gold = number_gold(gold, lambda text: self._decimal_sign(text, row))
+        return Gold(gold, {"expected": gold})
+
+    @cached_property
+    def _signs(self) -> set[str]:
+        return decimal_signs(gold for gold, _ in self.column())
+
+    def _decimal_sign(self, gold: str, row: Row) -> str:
+        if self.decimal:
+            return self.decimal
+        if len(self._signs) == 1:
+            if "," in self._signs:
+                self.file.note("its answers have decimal commas, so 1,5 was read as 1.5")
+            return next(iter(self._signs))
+        if self._signs:
+            if decimal_signs([gold]) == {","} and row.decimal_comma_likely:
+                return ","
+            if "," in gold or row.decimal_comma_likely:
+                raise Rejected(
+                    "unparseable_gold", f"{gold!r} is unclear where decimal points and commas mix; give --decimal"
+                )
+        elif "," in gold:
+            if row.decimal_comma_likely:
+                raise CompendiumError(
+                    f"the answer {gold!r} may have a decimal comma or a thousands separator. "
+                    "Say which sign is decimal: --decimal , or --decimal ."
+                )
+            self.file.note(
+                "commas in its answers were read as thousands separators; give --decimal , if they are decimal"
+            )
+        return "."
+
+    @cached_property
+    def _likeliest_forms(self) -> set[GoldForm]:
+        fits: Counter[GoldForm] = Counter()
+        for gold, choices in self.column():
+            with suppress(Rejected):
+                fits.update(gold_readings(gold, read_options(choices)).keys())
+        return {form for form, count in fits.items() if count == max(fits.values())}
+
+    def _option(self, gold: str, options: Options) -> int:
+        readings = gold_readings(gold, options)
+        if self.gold_form:
+            readings = {form: at for form, at in readings.items() if form == self.gold_form}
+        elif len(set(readings.values())) > 1 or any(form.startswith("index") for form in readings):
+            forms = self._likeliest_forms
+            readings = {form: at for form, at in readings.items() if form in forms} or {
+                form: at for form, at in readings.items() if not form.startswith("index") and len(readings) == 1
+            }
+        if not readings:
+            raise Rejected(
+                "unparseable_gold", f"the answer {clip(gold)!r} names none of the {len(options.texts)} options"
+            )
+        if len(set(readings.values())) > 1:
+            raise CompendiumError(
+                f"the answer {gold!r} may be {' or '.join(_FORMS[form] for form in readings)}. "
+                f"Say which: {' or '.join(f'--gold-form {form}' for form in readings)}"
+            )
+        at = next(iter(readings.values()))
+        if [fold(text) for text in options.texts].count(fold(options.texts[at])) > 1:
+            raise Rejected("underspecified", f"the right option, {clip(options.texts[at])!r}, is offered twice")
+        return at

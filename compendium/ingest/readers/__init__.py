@@ -1,0 +1,54 @@
+"""Reads rows from files as people really save them.
+
+A row that cannot be read comes back with its problem, and reading goes on. A file that cannot be read raises.
+"""
+
+from collections.abc import Iterator
+
+from compendium.errors import CompendiumError
+from compendium.ingest.readers.delimited import read_delimited
+from compendium.ingest.readers.json_rows import read_json
+from compendium.ingest.readers.parquet import read_parquet
+from compendium.ingest.readers.rows import Layout, Row
+from compendium.ingest.readers.text import open_text
+from compendium.ingest.readers.workbook import read_workbook
+from compendium.ingest.sources import SourceFile
+
+__all__ = ["Layout", "Row", "read_rows"]
+
+_NOT_DATA = {
+    b"\xd0\xcf\x11\xe0": "is an old or password-protected Excel file. Save it as .xlsx with no password, or as CSV",
+    b"%PDF": "is a PDF. Give a table or a JSON file",
+    b"version https://git-lfs": "is a Git LFS pointer, not the data. Run `git lfs pull`",
+    b"<!doctype html": "is a web page, not the data. Download the raw file",
+    b"<html": "is a web page, not the data. Download the raw file",
+}
+
+
+def read_rows(file: SourceFile, layout: Layout) -> Iterator[Row]:
+    with file.open() as stream:
+        head = stream.read(512)
+    if not head.strip():
+        raise CompendiumError(f"{file} is empty. Export it again.")
+    if head.startswith(b"PAR1") or file.suffix in (".parquet", ".pq"):
+        reader = read_parquet
+    elif head.startswith(b"PK\x03\x04"):
+        reader = read_workbook
+    else:
+        reader = read_json if _is_json(file, layout) else read_delimited
+    for magic, problem in _NOT_DATA.items():
+        if head.lstrip().lower().startswith(magic.lower()):
+            raise CompendiumError(f"{file} {problem}.")
+    if head[257:262] == b"ustar":
+        raise CompendiumError(f"{file} is a tar archive. Unpack it, and give the folder.")
+    return reader(file, layout)
+
+
+def _is_json(file: SourceFile, layout: Layout) -> bool:
+    if file.suffix:
+        if file.suffix in (".jsonl", ".ndjson", ".json"):
+            return True
+        if file.suffix in (".csv", ".tsv", ".tab"):
+            return False
+    with open_text(file, layout.charset) as text:
+        return text.read(4096).lstrip().startswith(("{", "["))

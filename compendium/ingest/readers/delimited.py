@@ -1,0 +1,81 @@
+"""CSV and TSV. The separator is the one that gives a header with the columns that are needed."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from compendium.ingest.readers.rows import (
+    HEADER_SEARCH_ROWS,
+    MAX_ROW_CHARS,
+    Cells,
+    Layout,
+    Row,
+    header_at,
+    no_header,
+    table_rows,
+)
+from compendium.ingest.readers.text import is_fence, lines, open_text
+from compendium.ingest.sources import SourceFile
+
+_SEPARATORS = ",;\t|"
+
+
+def _records(numbered: Iterable[tuple[int, str]], separator: str) -> Iterator[Cells]:
+    """A stray quote costs its own line, and never the rows after it."""
+    source = iter(numbered)
+    again: deque[tuple[int, str]] = deque()
+    taken: list[tuple[int, str]] = []
+
+    def feed() -> Iterator[str]:
+        while line := (again.popleft() if again else next(source, None)):
+            taken.append(line)
+            yield line[1]
+
+    while True:
+        try:
+            for values in csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=True):
+                number, line = taken[0]
+                taken.clear()
+                if any(map(str.strip, values)) and not is_fence(line):
+                    yield Cells(f"line {number}", values)
+            return
+        except csv.Error:
+            number, line = taken[0]
+            again.extendleft(reversed(taken[1:]))
+            taken.clear()
+            yield _loosely(f"line {number}", line.rstrip("\n"), separator)
+
+
+def _loosely(where: str, line: str, separator: str) -> Cells:
+    """A line whose quotes are text ("Hamlet" is by whom?), or have spaces after them."""
+    mark = re.escape(separator)
+    cell = re.compile(rf' *(?:"((?:[^"]|"")*)" *|((?:[^"{mark}]|"[^"{mark}]*")*))({mark}|$)')
+    values, at = [], 0
+    while found := cell.match(line, at):
+        values.append(found[2] if found[1] is None else found[1].replace('""', '"'))
+        if not found[3]:
+            return Cells(where, values)
+        at = found.end()
+    return Cells(where, [line], 'has a quote that is not closed; inside a quoted cell, write a quote as ""')
+
+
+def read_delimited(file: SourceFile, layout: Layout) -> Iterator[Row]:
+    csv.field_size_limit(MAX_ROW_CHARS)
+    with open_text(file, layout.charset) as text:
+        numbered = lines(file, text)
+        head = list(islice(numbered, 2 * HEADER_SEARCH_ROWS))
+        tops = {mark: list(islice(_records(head, mark), HEADER_SEARCH_ROWS)) for mark in _SEPARATORS}
+        headers = {mark: at for mark, top in tops.items() if (at := header_at(top, layout)) is not None}
+        if headers:
+            separator = max(headers, key=lambda mark: len(tops[mark][headers[mark]].values))
+            header, skip = tops[separator][headers[separator]].values, headers[separator] + 1
+        else:
+            fits = {mark: sum(len(row.values) == len(layout.header) for row in top) for mark, top in tops.items()}
+            separator, header, skip = max(fits, key=fits.__getitem__), layout.header, 0
+            if not fits[separator]:
+                raise no_header(file, list(chain(*tops.values())), layout)
+        body = islice(_records(chain(head, numbered), separator), skip, None)
+        for row in table_rows(file, header, body, layout):
+            yield row._replace(decimal_comma_likely=True) if separator == ";" else row

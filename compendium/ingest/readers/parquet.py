@@ -1,0 +1,44 @@
+"""Parquet, a batch at a time."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from compendium.ingest.cells import WrittenFloat
+from compendium.ingest.readers.rows import Layout, Row, no_column, row_of
+from compendium.ingest.sources import SourceFile
+
+
+@contextmanager
+def seekable(file: SourceFile) -> Iterator[IO[bytes]]:
+    """Parquet files and workbooks are read from their end, so a packed one is unpacked to disk first."""
+    with file.open() as stream:
+        if getattr(stream, "name", None) == file.path and hasattr(stream, "raw"):
+            yield stream
+            return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(stream, copy)
+            copy.seek(0)
+            yield copy
+
+
+def read_parquet(file: SourceFile, layout: Layout) -> Iterator[Row]:
+    with seekable(file) as stream:
+        parquet = pq.ParquetFile(stream)
+        schema = parquet.schema_arrow
+        if missing := layout.missing(schema.names):
+            raise no_column(file, missing[0], schema.names)
+        narrow = [field.name for field in schema if pa.types.is_float32(field.type)]
+        number = 0
+        for batch in parquet.iter_batches(256, use_threads=False):
+            # Widened to 64 bits, 0.1 would read as 0.10000000149011612.
+            digits = {name: batch[name].cast(pa.string()).to_pylist() for name in narrow}
+            for at, data in enumerate(batch.to_pylist()):
+                number += 1
+                data.update({name: WrittenFloat(cells[at]) for name, cells in digits.items() if cells[at]})
+                yield row_of(f"row {number}", data)

@@ -1,0 +1,165 @@
+"""A recipe: one YAML file that says what is special about a corpus."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import AfterValidator, Field, ValidationError
+
+from compendium.errors import CompendiumError, clip, nearest
+from compendium.grading.registry import RegistryError
+from compendium.grading.verifiers import VERIFIERS
+from compendium.ingest.expressions import names_in
+from compendium.resources import bundled_importers, resource
+from compendium.spec.private import Pattern
+from compendium.spec.public import AnswerKind
+from compendium.spec.record import Record
+from compendium.spec.tags import spec_tags
+from compendium.spec.task import Reason
+from compendium.store.location import PathLike
+
+Expression = Annotated[str, Field(description="A sandboxed Jinja expression over the row's variables.")]
+Place = tuple[str | int, ...]
+
+
+class Rule(Record):
+    when: Expression
+    reason: Reason
+    detail: str
+
+
+class VerifierRecipe(Record):
+    kind: str
+    settings: dict[str, Expression] = Field(default_factory=dict)
+
+
+class SourceRecipe(Record):
+    """The corpus's own prompt, extraction and comparison."""
+
+    prompt: Expression
+    pattern: Pattern | None = None
+    pick: Literal["first", "last"] = "first"
+    remove: tuple[str, ...] = ()
+    verifier: VerifierRecipe | None = None
+    oracle: Expression | None = None
+
+
+class Recipe(Record):
+    revision: int = 1
+    """Raise it when the same row would give another spec."""
+    description: str = ""
+    dataset: str | None = None
+    """The corpus's public name. Without it, the dataset is named after its source."""
+    license: str | None = None
+    columns: dict[str, str | tuple[str, ...]]
+    """Each variable, and the column or dotted path that it reads. Of a list of names, the first that exists is read."""
+    optional: tuple[str, ...] = ()
+    """The variables whose column may be absent. They are `none` then."""
+    header: tuple[str, ...] = ()
+    """The column names of a table that has no header."""
+    let: dict[str, Expression] = Field(default_factory=dict)
+    """More variables, worked out in order."""
+    reject: tuple[Rule, ...] = ()
+    kind: AnswerKind | None = None
+    """Without it, the user gives --kind."""
+    instructions: Expression
+    strip: tuple[Pattern, ...] = ()
+    """Delivery and grading words to delete from the instructions."""
+    choices: Expression | None = None
+    answer: Expression | None = None
+    """The gold, which is the oracle too."""
+    verifier: VerifierRecipe | None = None
+    """Without it, the verifier that has the answer kind's name checks against `answer`."""
+    unchecked: tuple[str, ...] = ()
+    tags: Annotated[tuple[str, ...], AfterValidator(spec_tags)] = ()
+    source_rule: SourceRecipe | None = None
+
+
+def load_recipe(importer: PathLike) -> tuple[str, Recipe]:
+    """The name and recipe of a bundled importer or a recipe file."""
+    bundled = bundled_importers()
+    path = resource("importers") / f"{importer}.yaml" if importer in bundled else Path(importer)
+    if not path.is_file():
+        raise CompendiumError(
+            f"{str(importer)!r} is neither a bundled importer ({', '.join(bundled)}) nor a recipe file."
+            f"{nearest(str(importer), bundled)}"
+        )
+    try:
+        text = path.read_bytes()
+        tree, data = yaml.compose(text, yaml.SafeLoader), yaml.safe_load(text)
+    except (yaml.YAMLError, OSError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        raise CompendiumError(f"{where}: not a YAML recipe ({clip(getattr(error, 'problem', error))}).") from None
+    try:
+        recipe = Recipe.model_validate(data)
+        mistakes = list(_mistakes(recipe))
+    except ValidationError as error:
+        mistakes = [_worded(found) for found in sorted(error.errors(), key=lambda e: e["type"] == "missing")]
+    for place, problem in mistakes[:1]:
+        raise CompendiumError(f"{path}, line {_line(tree, place)}: {'.'.join(map(str, place)) or 'recipe'}: {problem}")
+    return path.stem, recipe
+
+
+def _worded(found: Any) -> tuple[Place, str]:
+    if found["type"] == "extra_forbidden":
+        return found["loc"], f"no such field.{nearest(str(found['loc'][-1]), Recipe.model_fields)}"
+    return found["loc"], found["msg"].removeprefix("Value error, ") + "."
+
+
+def _line(node: Any, place: Place) -> int:
+    line = 0
+    for step in place:
+        if isinstance(node, yaml.MappingNode) and (hits := [pair for pair in node.value if pair[0].value == step]):
+            line, node = hits[0][0].start_mark.line, hits[0][1]
+        elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+            node = node.value[step]
+            line = node.start_mark.line
+    return line + 1
+
+
+def _verifiers(recipe: Recipe) -> Iterator[tuple[Place, VerifierRecipe]]:
+    if recipe.verifier:
+        yield ("verifier",), recipe.verifier
+    if recipe.source_rule and recipe.source_rule.verifier:
+        yield ("source_rule", "verifier"), recipe.source_rule.verifier
+
+
+def _expressions(recipe: Recipe) -> Iterator[tuple[Place, str | None]]:
+    yield from ((("let", name), expression) for name, expression in recipe.let.items())
+    yield from ((("reject", at, "when"), rule.when) for at, rule in enumerate(recipe.reject))
+    yield from (((name,), getattr(recipe, name)) for name in ("instructions", "choices", "answer"))
+    if recipe.source_rule:
+        yield from ((("source_rule", name), getattr(recipe.source_rule, name)) for name in ("prompt", "oracle"))
+    for place, verifier in _verifiers(recipe):
+        yield from (((*place, "settings", name), expression) for name, expression in verifier.settings.items())
+
+
+def _mistakes(recipe: Recipe) -> Iterator[tuple[Place, str]]:
+    """What is wrong whatever the rows are."""
+    known = {"row", "file", *recipe.columns}
+    for name in known | recipe.let.keys():
+        if not re.fullmatch(r"[A-Za-z_]\w*", name):
+            yield ("let" if name in recipe.let else "columns", name), "a variable's name has no spaces or signs."
+    for name in set(recipe.optional) - known:
+        yield ("optional",), f"{name!r} is not under `columns`.{nearest(name, known)}"
+    for place, expression in _expressions(recipe):
+        try:
+            for name in sorted(names_in(expression) - known) if expression else ():
+                yield place, f"{name!r} is not a variable; name it under `columns` or `let`.{nearest(name, known)}"
+        except ValueError as error:
+            yield place, f"{error}."
+        if place[0] == "let":
+            known.add(str(place[1]))
+    for place, verifier in _verifiers(recipe):
+        try:
+            settings = getattr(VERIFIERS[verifier.kind], "__dataclass_fields__", {})
+        except RegistryError as error:
+            yield (*place, "kind"), str(error)
+            continue
+        for name in verifier.settings.keys() - settings:
+            yield (*place, "settings", name), f"the verifier has no such setting.{nearest(name, settings)}"
+    if not recipe.answer and not recipe.verifier:
+        yield ("answer",), "give an `answer`, a `verifier`, or both."
