@@ -1,0 +1,65 @@
+"""`compendium lower`: a dataset becomes an export."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from compendium.compiler.lowering import Compiler, nothing_to_lower
+from compendium.compiler.targets import TARGETS, ExportJob
+from compendium.errors import CompendiumError
+from compendium.grading.registry import RegistryError
+from compendium.progress import progress_bar
+from compendium.spec.lowering import Lowering
+from compendium.spec.task import TaskSpec
+from compendium.store.dataset import Dataset
+from compendium.store.location import Location, PathLike
+from compendium.store.manifest import new_manifest, write_manifest
+from compendium.store.output import staged
+
+
+def lower(
+    dataset: PathLike,
+    output: PathLike,
+    *,
+    target: str,
+    encoding: str | Sequence[str] | None = None,
+    base_image: str | None = None,
+    words: PathLike | None = None,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Write each task of `dataset` in each encoding, in `target`'s format, and return the counts.
+
+    The export holds a copy of the dataset, so it runs and grades once the original is gone.
+    """
+    try:
+        write = TARGETS[target]
+    except RegistryError as error:
+        raise CompendiumError(f"--target: {error}") from None
+    source, folder = Dataset.open(dataset), Location.of(output)
+    compiler = Compiler.for_dataset(source, encoding, words)
+    written: Counter[str] = Counter()
+    skipped: Counter[str] = Counter()
+
+    def lowerings() -> Iterator[tuple[TaskSpec, Lowering]]:
+        with progress_bar(progress, "specs", source.manifest["specs"]) as bar:
+            for spec in source.specs():
+                for lowering in compiler.lowerings(spec, skipped):
+                    written[lowering.encoding] += 1
+                    yield spec, lowering
+                bar.update()
+
+    with staged(folder, "export") as stage:
+        about = write(ExportJob(Path(stage.path), compiler, lowerings(), base_image))
+        if not written:
+            raise nothing_to_lower(source, skipped)
+        source.copy_to(stage / "dataset")
+        counts = {
+            "target": target,
+            "lowerings": written.total(),
+            "by_encoding": dict(written),
+            "skipped": dict(skipped),
+        }
+        how = {"dataset": source.identity(), "encodings": compiler.encodings, "words": compiler.words.table}
+        write_manifest(stage, new_manifest("export", **counts, **about, **how))
+    return {"export": str(folder), "specs": source.manifest["specs"]} | counts

@@ -1,0 +1,31 @@
+"""A target writes lowerings in another system's format."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from compendium.compiler.lowering import Compiler
+from compendium.grading.registry import Registry
+from compendium.spec.lowering import Lowering
+from compendium.spec.task import TaskSpec
+
+
+@dataclass(frozen=True)
+class ExportJob:
+    folder: Path
+    compiler: Compiler
+    lowerings: Iterator[tuple[TaskSpec, Lowering]]
+    base_image: str | None
+
+
+Target = Callable[[ExportJob], dict[str, Any]]
+"""Writes every lowering under the job's folder, and returns what to add to the export's manifest."""
+
+TARGETS: Registry[Target] = Registry(
+    "target",
+    {
+        "harbor": "compendium.compiler.targets.harbor:write",
+        "chat": "compendium.compiler.targets.chat:write",
+    },
+)

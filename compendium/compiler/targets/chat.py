@@ -1,0 +1,19 @@
+"""Rollout configs: one line of JSON for each lowering, with nothing private in it."""
+
+from typing import Any
+
+import orjson
+
+from compendium.compiler.targets import ExportJob
+from compendium.errors import CompendiumError
+
+
+def write(job: ExportJob) -> dict[str, Any]:
+    if job.base_image:
+        raise CompendiumError("--base-image goes with --target harbor. Leave it out.")
+    with (job.folder / "rollouts.jsonl").open("wb") as file:
+        for spec, lowering in job.lowerings:
+            config = lowering._asdict()
+            config["private"] = {"dataset": "dataset", "task_id": spec.id, "digest": config.pop("task_digest")}
+            file.write(orjson.dumps(config, option=orjson.OPT_APPEND_NEWLINE))
+    return {}

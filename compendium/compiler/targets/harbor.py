@@ -1,0 +1,108 @@
+"""Harbor task directories. Each runs alone on stock Harbor, with any stock agent and no install of Compendium."""
+
+import json
+import os
+import re
+import shlex
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from compendium.compiler.lowering import Compiler, oracle_reply
+from compendium.compiler.targets import ExportJob
+from compendium.errors import CompendiumError
+from compendium.grading.bundle import grader_version, grader_zip
+from compendium.grading.reply import ANSWER_FILE
+from compendium.resources import resource
+from compendium.spec.lowering import Lowering
+from compendium.spec.task import TaskSpec
+
+DEFAULT_IMAGE = "python:3.12-slim-bookworm@sha256:d50fb7611f86d04a3b0471b46d7557818d88983fc3136726336b2a4c657aa30b"
+# Harbor hands this folder to the separate verifier container without being asked.
+ANSWER_PATH = f"/logs/artifacts/{ANSWER_FILE}"
+
+
+def instruction(compiler: Compiler, spec: TaskSpec, encoding: str) -> str:
+    """Harbor has one instruction and no final message, so earlier turns are quoted and the reply goes to a file."""
+    *earlier, last = compiler.messages(spec, encoding, ANSWER_PATH)
+    parts = [f"[{message['role']}]\n{message['content']}" for message in earlier]
+    parts.append(f"[user]\n{last['content']}" if earlier else last["content"].rstrip("\n"))
+    if encoding != "file":
+        parts.append(compiler.words.reply_in_file(ANSWER_PATH))
+    text = "\n\n".join(parts) + "\n"
+    # Harbor drops a first line that is a comment about a canary, but not after an empty line, which it drops instead.
+    return f"\n{text}" if "canary" in text.partition("\n")[0].lower() else text
+
+
+def _toml(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _write(path: str, data: bytes, mode: int = 0o644) -> None:
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        file.write(data)
+
+
+class _SharedFile:
+    """One file in many folders: hard-linked where the file system allows, and copied otherwise."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.original: str | None = None
+
+    def place(self, path: str) -> None:
+        if self.original:
+            try:
+                os.link(self.original, path)
+                return
+            except OSError:  # No links here, or too many (ext4 stops at 65,000): later folders link to this copy.
+                pass
+        _write(path, self.data)
+        self.original = path
+
+
+class _Writer:
+    def __init__(self, job: ExportJob, image: str) -> None:
+        templates = Environment(
+            loader=FileSystemLoader(resource("lowerings") / "harbor"),
+            undefined=StrictUndefined,
+            keep_trailing_newline=True,
+        )
+        templates.filters |= {"toml": _toml, "shell": shlex.quote}
+        templates.globals = {"image": image, "answer_path": ANSWER_PATH}
+        self.config, self.solve = templates.get_template("task.toml.j2"), templates.get_template("solve.sh.j2")
+        self.test = templates.get_template("test.sh.j2").render().encode()
+        self.grader = _SharedFile(grader_zip())
+        self.compiler, self.root = job.compiler, str(job.folder / "tasks")
+
+    def task(self, spec: TaskSpec, lowering: Lowering) -> None:
+        folder, encoding = f"{self.root}/{lowering.id}", lowering.encoding
+        os.mkdir(folder)
+        _write(f"{folder}/task.toml", self.config.render(lowering=lowering).encode())
+        _write(f"{folder}/instruction.md", instruction(self.compiler, spec, encoding).encode())
+        os.mkdir(f"{folder}/tests")
+        about = {
+            "lowering_id": lowering.id,
+            "task_id": spec.id,
+            "task_digest": lowering.task_digest,
+            "grader_version": grader_version(),
+        }
+        stored = {"about": about, "grader": spec.grader(encoding)._asdict()}
+        _write(f"{folder}/tests/grader.json", json.dumps(stored).encode())
+        _write(f"{folder}/tests/test.sh", self.test, 0o755)
+        self.grader.place(f"{folder}/tests/grader.zip")
+        if (reply := oracle_reply(spec, encoding)) is not None:
+            os.mkdir(f"{folder}/solution")
+            script = self.solve.render(reply=reply.files.get(ANSWER_FILE, reply.text))
+            _write(f"{folder}/solution/solve.sh", script.encode(), 0o755)
+
+
+def write(job: ExportJob) -> dict[str, Any]:
+    image = job.base_image or DEFAULT_IMAGE
+    if not re.fullmatch(r"[A-Za-z0-9][\w.:/@-]*", image):
+        raise CompendiumError(f"--base-image {image!r} is not an image's name. Give one like python:3.12-slim.")
+    writer = _Writer(job, image)
+    os.mkdir(writer.root)
+    for spec, lowering in job.lowerings:
+        writer.task(spec, lowering)
+    return {"base_image": image, "grader_version": grader_version()}

@@ -1,0 +1,73 @@
+"""The sentences that ask for an encoding. Users may replace them; what `decode` accepts stays the same."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jinja2 import StrictUndefined
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from pydantic import Field, ValidationError
+
+from compendium.errors import CompendiumError, clip, explain
+from compendium.grading.encodings import ENCODINGS
+from compendium.grading.registry import RegistryError
+from compendium.resources import resource
+from compendium.spec.record import Record
+from compendium.store.location import PathLike
+
+_JINJA = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
+
+
+class _WordsFile(Record):
+    what: dict[str, str] = Field(default_factory=dict)
+    encodings: dict[str, str | dict[str, str]] = Field(default_factory=dict)
+    reply_in_file: str | None = None
+
+
+def read_words(path: PathLike) -> dict[str, Any]:
+    """A words file as plain data, which exports and runs keep so that they can rebuild their prompts."""
+    try:
+        words = _WordsFile.model_validate(yaml.safe_load(Path(path).read_bytes()))
+        for name in words.encodings:
+            ENCODINGS[name]
+    except (OSError, yaml.YAMLError, ValidationError, RegistryError) as error:
+        problem = explain(error) if isinstance(error, ValidationError) else clip(error, 200)
+        raise CompendiumError(f"{path}: {problem}. Follow {resource('lowerings') / 'words.yaml'}.") from None
+    return words.model_dump(exclude_defaults=True)
+
+
+class Words:
+    def __init__(self, replaced: Mapping[str, Any] | None = None) -> None:
+        bundled, replaced = read_words(resource("lowerings") / "words.yaml"), replaced or {}
+        self.table = {
+            name: value | replaced.get(name, {}) if isinstance(value, dict) else replaced.get(name, value)
+            for name, value in bundled.items()
+        }
+        self._rendered: dict[tuple[str, str, str], str] = {}
+
+    def ask(self, encoding: str, kind: str, path: str) -> str:
+        key = encoding, kind, path
+        if key not in self._rendered:
+            template = self.table["encodings"].get(encoding) or getattr(ENCODINGS[encoding], "words", None)
+            if isinstance(template, dict):
+                template = template.get(kind, template.get("default"))
+            if template is None:
+                raise CompendiumError(f"No words ask for a {kind} answer in {encoding!r}. Give them with --words.")
+            self._rendered[key] = _render(template, what=self.table["what"].get(kind, "the answer"), path=path)
+        return self._rendered[key]
+
+    def reply_in_file(self, path: str) -> str:
+        key = "", "", path
+        if key not in self._rendered:
+            self._rendered[key] = _render(self.table["reply_in_file"], path=path)
+        return self._rendered[key]
+
+
+def _render(template: str, **variables: str) -> str:
+    try:
+        return _JINJA.from_string(template).render(variables).strip()
+    except Exception as error:
+        raise CompendiumError(
+            f"The words {clip(template)!r} cannot be rendered ({error}). They may use: {', '.join(variables)}."
+        ) from None
