@@ -1,0 +1,48 @@
+"""Asks a model, and carries out its tool calls until it stops making them."""
+
+import time
+from typing import Any
+
+from compendium.agents.workspace import apply_call
+from compendium.grading.reply import Reply
+from compendium.grading.verdict import infra_error
+from compendium.models.chat import ChatModel
+from compendium.models.endpoint import EndpointError
+from compendium.spec.attempt import Attempt
+from compendium.spec.lowering import Lowering
+
+
+def _plus(total: int | None, count: int | None) -> int | None:
+    return total if count is None else (total or 0) + count
+
+
+def _for_request(message: dict[str, Any]) -> dict[str, Any]:
+    # Servers refuse fields of their own replies that they do not take as input.
+    return {name: value for name, value in message.items() if name in ("role", "content", "tool_calls", "tool_call_id")}
+
+
+async def chat(model: ChatModel, lowering: Lowering) -> Attempt:
+    start, messages, sent = time.perf_counter(), list(lowering.messages), lowering.messages
+    files: dict[str, str] = {}
+    text, stop, fault, retries = "", "max_turns", None, 0
+    prompt_tokens = completion_tokens = None
+    for _ in range(lowering.limits["max_turns"]):
+        try:
+            completion, retried = await model.complete(sent, lowering.tools)
+        except EndpointError as error:
+            stop, fault, retries = "error", infra_error("endpoint_failed", str(error)), retries + error.retries
+            break
+        messages.append(completion.message)
+        text, retries = completion.message["content"], retries + retried
+        prompt_tokens = _plus(prompt_tokens, completion.prompt_tokens)
+        completion_tokens = _plus(completion_tokens, completion.completion_tokens)
+        calls = completion.message.get("tool_calls", ()) if lowering.tools else ()
+        for call in calls:
+            result = apply_call(call["function"], files)
+            messages.append({"role": "tool", "tool_call_id": call.get("id", ""), "content": result})
+        if not calls or completion.finish_reason != "stop":
+            stop = completion.finish_reason
+            break
+        sent = [_for_request(message) for message in messages]
+    seconds = time.perf_counter() - start
+    return Attempt(messages, Reply(text, files), stop, prompt_tokens, completion_tokens, retries, seconds, fault)

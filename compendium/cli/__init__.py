@@ -1,0 +1,86 @@
+"""The command line. Each command's file declares its flags and words its result; the work is one public function.
+
+Nothing heavy is imported until a command runs.
+"""
+
+import argparse
+import gc
+import json
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+import compendium
+from compendium.cli.output import printable
+from compendium.errors import CompendiumError
+
+# A command's name, its file here, and its function in `compendium`.
+_COMMANDS = {
+    "import": ("import_", "import_corpus"),
+    "lower": ("lower", "lower"),
+    "run": ("run", "run"),
+    "grade": ("grade", "grade"),
+    "report": ("report", "report"),
+    "show": ("show", "show"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise CompendiumError(f"{message}. See `{self.prog} --help`.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="compendium", description="Write a task once; every lowering gives the same verdict.")
+    parser.add_argument("--version", action="version", version=f"compendium {compendium.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (file, _) in _COMMANDS.items():
+        module = import_module(f"compendium.cli.{file}")
+        # Flags that are not given are not passed, so each default is written once: in the function.
+        command = commands.add_parser(
+            name,
+            help=module.__doc__,
+            description=module.__doc__,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    return parser
+
+
+def _dispatch(argv: Sequence[str] | None) -> int:
+    arguments = vars(_parser().parse_args(argv))
+    (file, function), as_json = _COMMANDS[arguments.pop("command")], arguments.pop("json", False)
+    result = getattr(compendium, function)(*arguments.pop("each", ()), **arguments)
+    text = (
+        json.dumps(result, indent=2) if as_json else printable(import_module(f"compendium.cli.{file}").describe(result))
+    )
+    print(text, flush=True)
+    return 1 if result.get("statuses", {}).get("infra_error") else 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # The commands make many small records and few cycles, so frequent collections are wasted.
+    gc.set_threshold(50_000, 20, 100)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        return _dispatch(argv)
+    except BrokenPipeError:  # As in `compendium show … | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except CompendiumError as error:
+        problem = str(error)
+    except OSError as error:
+        problem = f"{error.filename or 'A file'}: {error.strerror or error}. Check the disk's space and your access."
+    except KeyboardInterrupt:
+        print(
+            "compendium: interrupted. The same command resumes a run, and starts anything else again.", file=sys.stderr
+        )
+        return 130
+    print(f"compendium: {printable(problem)}", file=sys.stderr)
+    return 2

@@ -1,0 +1,44 @@
+"""Wording that the commands share."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def printable(text: str) -> str:
+    """A task's or a model's text must not drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda char: f"\\x{ord(char[0]):02x}", text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The first column is set left, and the rest right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            [row[0].ljust(widths[0]), *(cell.rjust(width) for cell, width in zip(row[1:], widths[1:], strict=True))]
+        )
+        for row in rows
+    ]
+
+
+def skips(skipped: Mapping[str, int]) -> list[str]:
+    return [f"  {number:,} skipped: {reason}" for reason, number in skipped.items()]
+
+
+def outcome(result: Mapping[str, Any]) -> list[str]:
+    """What `run` and `grade` both end with."""
+    statuses = ", ".join(f"{number:,} {status}" for status, number in result["statuses"].items() if number)
+    lines = [f"{count(result['attempts'], 'attempt')} in {result['run']}: score {share(result['score'])} ({statuses})"]
+    if result["truncated"]:
+        lines.append(f"  {result['truncated']:,} cut at the token limit")
+    if result["first_fault"]:
+        lines.append(f"  first fault: {result['first_fault']}")
+    return lines + skips(result["skipped"])

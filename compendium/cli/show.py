@@ -1,0 +1,32 @@
+"""Show a dataset, one spec, or the exact prompt of a lowering."""
+
+import json
+from argparse import ArgumentParser
+from typing import Any
+
+from compendium.cli.flags import add_dataset, add_words
+from compendium.cli.output import count
+from compendium.errors import clip
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_dataset(parser)
+    parser.add_argument("task", nargs="?", metavar="TASK", help="a task's id, a lowering's id, or a source row")
+    parser.add_argument("--encoding", metavar="NAME", help="show the task's prompt in this encoding")
+    parser.add_argument("--target", choices=("chat", "harbor"), help="whose prompt (default: an export's own, or chat)")
+    add_words(parser)
+
+
+def describe(result: dict[str, Any]) -> str:
+    if "spec" in result:
+        import yaml
+
+        return yaml.safe_dump(result["spec"], sort_keys=False, allow_unicode=True, width=100).rstrip()
+    if lowering := result.get("lowering"):
+        parts = [f"[{message['role']}]\n{message['content'].rstrip()}" for message in lowering["messages"]]
+        return "\n\n".join(parts + [f"[tool]\n{json.dumps(tool['function'])}" for tool in lowering["tools"]])
+    dataset = result["dataset"]
+    lines = [f"{dataset['name']}: {count(dataset['specs'], 'spec')} and {count(dataset['rejections'], 'rejection')}"]
+    lines += [f"  {spec['id']}  {clip(spec['instructions'])}" for spec in dataset["first_specs"]]
+    lines += [f"  row {row['source_row']}  {row['reason']}: {row['detail']}" for row in dataset["first_rejections"]]
+    return "\n".join(lines)

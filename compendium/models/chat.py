@@ -1,0 +1,70 @@
+"""OpenAI's chat completions API, which most servers speak."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from compendium.models.endpoint import BadResponse, Endpoint
+
+ROUTE = "/chat/completions"
+
+
+class Completion(NamedTuple):
+    message: dict[str, Any]
+    finish_reason: str
+    prompt_tokens: int | None
+    completion_tokens: int | None
+
+
+def text_of(message: Mapping[str, Any]) -> str:
+    """A message's text, whether its content is a string, a list of parts or null. Reasoning parts are left out."""
+    content = message.get("content")
+    if content is None or isinstance(content, str):
+        return content or ""
+    if not isinstance(content, list) or not all(isinstance(part, dict) for part in content):
+        raise BadResponse("a message's content is neither text nor a list of parts")
+    return "".join(str(part.get("text", "")) for part in content if part.get("type", "text") in ("text", "output_text"))
+
+
+def calls_of(message: Mapping[str, Any]) -> list[dict[str, Any]]:
+    calls = message.get("tool_calls") or []
+    if not isinstance(calls, list) or not all(
+        isinstance(c, dict) and isinstance(c.get("function"), dict) for c in calls
+    ):
+        raise BadResponse("a message's tool_calls are not a list of function calls")
+    return calls
+
+
+def _count(usage: Any, name: str) -> int | None:
+    count = usage.get(name) if isinstance(usage, dict) else None
+    return count if type(count) is int and 0 <= count < 1 << 40 else None
+
+
+def _parse(body: Any) -> Completion:
+    try:
+        choice = body["choices"][0]
+        message, reason = choice["message"], choice.get("finish_reason")
+        kept = {"role": "assistant", "content": text_of(message)}
+    except (LookupError, TypeError, AttributeError):
+        raise BadResponse("the response holds no completion") from None
+    if reason in ("error", "abort") or choice.get("error") or not (reason or "content" in message or calls_of(message)):
+        raise BadResponse("the server did not finish the completion")
+    extras = {name: message[name] for name in ("reasoning_content", "reasoning", "refusal") if message.get(name)}
+    calls = {"tool_calls": calls_of(message)} if calls_of(message) else {}
+    stop = reason if reason in ("length", "content_filter") else "stop"
+    usage = body.get("usage")
+    return Completion(kept | extras | calls, stop, _count(usage, "prompt_tokens"), _count(usage, "completion_tokens"))
+
+
+@dataclass(frozen=True)
+class ChatModel:
+    endpoint: Endpoint
+    name: str
+    sampling: Mapping[str, Any]
+
+    async def complete(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> tuple[Completion, int]:
+        """The next message, and how many retries it took."""
+        request = {**self.sampling, "model": self.name, "messages": messages}
+        if tools:
+            request["tools"] = tools
+        return await self.endpoint.post(request, _parse)

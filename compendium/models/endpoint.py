@@ -1,0 +1,182 @@
+"""Posts JSON to a model's endpoint, and sorts its failures: those to retry, to record, and to stop the run for."""
+
+import asyncio
+import json
+import random
+import re
+import time
+import urllib.request
+from collections.abc import Callable
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any, Self, TypeVar
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from compendium.errors import CompendiumError, clip
+from compendium.store.location import without_secrets
+
+T = TypeVar("T")
+
+MAX_RESPONSE_BYTES = 64 << 20
+_FIRST_WAIT, _LONGEST_WAIT, _LONGEST_RETRY_AFTER = 0.2, 30.0, 600.0
+_NO_SUCH_MODEL = re.compile(
+    r"model_not_found|(?:unknown|invalid|no such|not a valid) model|model.{0,120}(?:not found|not exist)", re.IGNORECASE
+)
+
+
+class EndpointError(Exception):
+    """One request failed for good. Other attempts go on."""
+
+    def __init__(self, detail: str, retries: int) -> None:
+        super().__init__(detail)
+        self.retries = retries
+
+
+class BadResponse(ValueError):
+    """Raised by a parser for a body that is not the reply asked for. The request is tried again."""
+
+
+class _Failure(Exception):
+    def __init__(self, detail: str, wait: float | None = 0) -> None:
+        super().__init__(detail)
+        self.wait = wait
+        """The least time before another try; None if trying again is no use."""
+
+
+def retry_after(header: str | None) -> float:
+    """The seconds that a Retry-After header asks for, as a number or as a date."""
+    try:
+        text = (header or "0").strip()
+        return float(text) if re.fullmatch(r"[\d.]+", text) else parsedate_to_datetime(text).timestamp() - time.time()
+    except ValueError:
+        return 0
+
+
+def endpoint_url(base_url: str, route: str) -> URL:
+    try:
+        url = URL(base_url.strip())
+        if url.scheme in ("http", "https") and url.host:
+            return url.with_path(url.path.rstrip("/").removesuffix(route) + route).with_query(url.query)
+    except ValueError:
+        pass
+    raise CompendiumError(f"{without_secrets(base_url)!r} is not a base URL. Give one like http://127.0.0.1:8000/v1.")
+
+
+class Endpoint:
+    def __init__(self, url: URL, key: str | None, key_name: str, *, timeout: float, retries: int) -> None:
+        if key and not re.fullmatch(r"[!-~]+", key):
+            raise CompendiumError(f"${key_name} holds a space or a character that no key has. Set it again.")
+        self.url, self.key, self.key_name, self.timeout, self.retries = url, key, key_name, timeout, retries
+        self.label = without_secrets(str(url))
+        self.reached = self.worked = False
+        # Asked once: aiohttp's own lookup costs a thread hop on every request.
+        direct = url.host in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(url.host or "")
+        self._proxy = None if direct else urllib.request.getproxies().get(url.scheme)
+
+    async def __aenter__(self) -> Self:
+        headers = {"Content-Type": "application/json"}
+        if self.key and not self.url.user:
+            headers["Authorization"] = f"Bearer {self.key}"
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            headers=headers,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=self.timeout, sock_connect=30),
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def post(self, request: dict[str, Any], parse: Callable[[Any], T]) -> tuple[T, int]:
+        """The parsed reply and the number of retries. Raises `EndpointError`, or `CompendiumError` to stop the run."""
+        body, retries = orjson.dumps(request), 0
+        while True:
+            try:
+                return await self._once(body, parse), retries
+            except _Failure as failure:
+                if failure.wait is None or failure.wait > _LONGEST_RETRY_AFTER or retries >= self.retries:
+                    raise EndpointError(self._quoted(failure), retries) from None
+                backoff = min(_FIRST_WAIT * 2 ** min(retries, 20), _LONGEST_WAIT)
+                # Jitter, so that attempts which failed together do not come back together.
+                await asyncio.sleep(max(failure.wait, backoff / 2) + random.random() * backoff / 2)
+                retries += 1
+
+    async def _once(self, body: bytes, parse: Callable[[Any], T]) -> T:
+        try:
+            async with self._session.post(self.url, data=body, allow_redirects=False, proxy=self._proxy) as response:
+                self.reached = True
+                data = await _read(response)
+        except (aiohttp.ClientError, TimeoutError, OSError) as error:
+            unreachable = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientResponseError)
+            if not self.reached and isinstance(error, unreachable):
+                raise CompendiumError(
+                    f"Cannot reach {self.label}: {self._quoted(error)}. Check the base URL, and that the server is up."
+                ) from None
+            raise _Failure(
+                f"no reply in {self.timeout:g} s" if isinstance(error, TimeoutError) else repr(error)
+            ) from None
+        if response.status != 200:
+            raise self._refusal(response, data.decode(errors="replace"))
+        try:
+            reply = parse(_decoded(data))
+        except BadResponse as error:
+            if not self.worked and response.content_type == "text/html":
+                raise CompendiumError(f"{self.label} is a web page, not a model. Check the base URL.") from None
+            raise _Failure(f"{error}: {self._quoted(data[:2000].decode(errors='replace'))}") from None
+        self.worked = True
+        return reply
+
+    def _refusal(self, response: aiohttp.ClientResponse, text: str) -> Exception:
+        status = response.status
+        said = f"HTTP {status}: {self._quoted(_message_in(text))}"
+        if status == 401 or (status == 403 and not self.worked):
+            state = "holds a key that is valid there" if self.key else "is set"
+            return CompendiumError(f"{self.label} refused the key ({said}). Check that ${self.key_name} {state}.")
+        if status == 402 or (status == 429 and "insufficient_quota" in text):
+            return CompendiumError(f"The account at {self.label} is out of credit ({said}). Add some, and run again.")
+        if not self.worked and status in (400, 404, 422) and _NO_SUCH_MODEL.search(text):
+            return CompendiumError(f"{self.label} does not serve that model ({said}). Check the model's name.")
+        if not self.worked and (status in (404, 405, 407, 501) or 300 <= status < 400):
+            return CompendiumError(f"{self.label} answered {said}. Check the base URL (most end in /v1) and the model.")
+        passing = status >= 500 or status in (408, 409, 425, 429)
+        return _Failure(said, retry_after(response.headers.get("Retry-After")) if passing else None)
+
+    def _quoted(self, said: object) -> str:
+        """Servers and libraries echo keys in their errors."""
+        text = str(said)
+        for secret in (self.key, self.url.password, *(value for value in self.url.query.values() if len(value) > 11)):
+            text = text.replace(secret, "[secret]") if secret and len(secret) > 3 else text
+        return clip(text, 300)
+
+
+async def _read(response: aiohttp.ClientResponse) -> bytes:
+    data = bytearray()
+    while chunk := await response.content.readany():
+        data += chunk
+        if len(data) > MAX_RESPONSE_BYTES:
+            raise _Failure(f"the response is over {MAX_RESPONSE_BYTES >> 20} MB", None)
+    return bytes(data)
+
+
+def _decoded(data: bytes) -> Any:
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(data)
+    # A model can emit half of a character. That is its reply, and no fault of the endpoint.
+    try:
+        return json.loads(
+            json.dumps(json.loads(data.decode(errors="replace")), ensure_ascii=False).encode(errors="replace")
+        )
+    except (ValueError, RecursionError):
+        raise BadResponse("the response is not JSON") from None
+
+
+def _message_in(text: str) -> str:
+    try:
+        error = orjson.loads(text)["error"]
+        return str(error["message"] if isinstance(error, dict) else error)
+    except (ValueError, LookupError, TypeError):
+        return text

@@ -1,0 +1,77 @@
+"""`compendium show`: a dataset, a spec, or the exact prompt of a lowering."""
+
+from itertools import islice
+from typing import Any
+
+from compendium.compiler.lowering import Compiler, encoding_names, why_skipped
+from compendium.compiler.targets.harbor import instruction
+from compendium.errors import CompendiumError, clip
+from compendium.spec.task import TaskSpec
+from compendium.store.dataset import Dataset
+from compendium.store.location import PathLike
+
+_LISTED = 5
+
+
+def show(
+    dataset: PathLike,
+    task: str | int | None = None,
+    *,
+    encoding: str | None = None,
+    target: str | None = None,
+    words: PathLike | None = None,
+) -> dict[str, Any]:
+    """With no `task`, a summary of the dataset; with a task's id or source row, its spec, private part and all.
+
+    With a lowering's id, or a task and an `encoding`, the lowering as `target` would show it to a model.
+    """
+    source = Dataset.open(dataset)
+    if task is None and encoding is None and target is None:
+        return _summary(source)
+    spec, named = _find(source, task)
+    encoding = encoding or named
+    if encoding is None and target is None:
+        return {"spec": spec.model_dump(mode="json")}
+    compiler = Compiler.for_dataset(source, encoding, words)
+    usable = compiler.encodings_of(spec)
+    if encoding and len(encoding_names(encoding)) > 1:
+        raise CompendiumError("`show` shows one lowering. Give --encoding one name.")
+    if not usable:
+        reason = why_skipped(spec, (compiler.encodings or ["plain"])[0])
+        raise CompendiumError(f"Task {spec.id!r} has no such lowering: {reason}. Choose another --encoding.")
+    lowering = compiler.lower(spec, usable[0], spec.digest)
+    if target not in (None, "chat", "harbor"):
+        raise CompendiumError(f"--target is chat or harbor, not {target!r}.")
+    if (target or (source.export or {}).get("target")) == "harbor":
+        text = instruction(compiler, spec, lowering.encoding).lstrip("\n")
+        lowering = lowering._replace(messages=[{"role": "user", "content": text}], tools=[], limits={})
+    return {"lowering": lowering._asdict()}
+
+
+def _summary(source: Dataset) -> dict[str, Any]:
+    counts = {name: source.manifest[name] for name in ("name", "specs", "rejections", "rejections_by_reason")}
+    tasks = [{"id": spec.id, "instructions": spec.steps[0].instructions} for spec in islice(source.specs(), _LISTED)]
+    rejected = list(islice(source.rows("rejections", ["source_row", "reason", "detail"]), _LISTED))
+    return {"dataset": counts | {"first_specs": tasks, "first_rejections": rejected}}
+
+
+def _find(source: Dataset, task: str | int | None) -> tuple[TaskSpec, str | None]:
+    """The spec, and the encoding if `task` is a lowering's id."""
+    first = next(source.specs())
+    if task is None:
+        return first, None
+    name = str(task)
+    task_id, _, encoding = name.rpartition(".")
+    for column, value, named in (("id", name, None), ("id", task_id, encoding)):
+        for spec in source.specs_where(column, value) if value else ():
+            return spec, named
+    if name.isdecimal() and len(name) < 18:
+        found = list(islice(source.specs_where("source_row", int(name)), 2))
+        if len(found) > 1:
+            raise CompendiumError(f"Row {name} fits several tasks ({found[0].id}, {found[1].id}). Give an id.")
+        if found:
+            return found[0], None
+        for row in source.rows("rejections", ["source_row", "reason", "detail"]):
+            if row["source_row"] == int(name):
+                raise CompendiumError(f"Row {name} was rejected as {row['reason']}: {row['detail']}.")
+    raise CompendiumError(f"{source.folder} has no task {clip(name)!r}. Give an id like {first.id!r}, or a source row.")

@@ -1,0 +1,1 @@
+"""Plans attempts, runs them, grades them and records each exactly once."""

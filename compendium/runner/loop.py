@@ -1,0 +1,63 @@
+"""Runs many workers on one event loop, from ordinary code."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+Work = Coroutine[Any, Any, None]
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
+
+
+def _in_a_loop() -> bool:
+    with suppress(RuntimeError):
+        return asyncio.get_running_loop() is not None
+    return False
+
+
+def run_to_end(work: Work) -> None:
+    """Ctrl-C cancels `work` and lets it clean up, also in a notebook, whose own loop is in the way."""
+    if not _in_a_loop():
+        with asyncio.Runner(loop_factory=_new_loop) as runner:
+            runner.run(work)
+        return
+    loop = _new_loop()
+    task = loop.create_task(work)
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                thread.submit(loop.run_until_complete, task).result()
+            finally:
+                loop.call_soon_threadsafe(task.cancel)
+    finally:
+        loop.close()
+
+
+async def in_parallel(worker: Callable[[], Work], count: int) -> None:
+    """The first error stops the other workers, and is raised alone."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(count):
+                group.create_task(worker())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+
+
+def allow_open_files(count: int) -> None:
+    """Each request in flight holds a socket, and the usual soft limit is 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < count:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))

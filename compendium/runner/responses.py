@@ -1,0 +1,110 @@
+"""Reads replies that were made elsewhere, and pairs each with its task."""
+
+import pickle
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from compendium.compiler.lowering import encoding_names
+from compendium.errors import CompendiumError, clip
+from compendium.ingest.cells import MISSING, cell_text, lookup
+from compendium.ingest.readers import Layout, Row, read_rows
+from compendium.ingest.sources import source_files
+from compendium.spec.task import TaskSpec
+from compendium.store.dataset import Dataset
+from compendium.store.location import PathLike
+
+_SEVERAL = -1
+
+
+class Response(NamedTuple):
+    where: str
+    encoding: str
+    content: str | list[dict[str, Any]]
+    stop_reason: str | None
+
+
+class _Index:
+    """Where each task stands in the dataset."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.folder = dataset.folder
+        self.by_id: dict[str, int] = {}
+        self.by_row: dict[int, int] = {}
+        self.rows: list[int | None] = []
+        for place, spec in enumerate(dataset.rows("specs", ["id", "source_row"])):
+            self.by_id[spec["id"]] = place
+            self.by_row[spec["source_row"]] = _SEVERAL if spec["source_row"] in self.by_row else place
+            self.rows.append(spec["source_row"])
+        self.rejected = {row["source_row"] for row in dataset.rows("rejections", ["source_row"])}
+
+    def place(self, data: dict[str, Any]) -> int | None:
+        """None for a row that the import rejected."""
+        task_id, row = cell_text(lookup(data, "task_id")), cell_text(lookup(data, "source_row")).removesuffix(".0")
+        if task_id:
+            if task_id not in self.by_id:
+                raise ValueError(
+                    f"{self.folder} has no task {clip(task_id)!r}; its ids are like {next(iter(self.by_id))!r}"
+                )
+            if row and row != str(self.rows[self.by_id[task_id]]):
+                raise ValueError(f"task {task_id!r} is not from source_row {clip(row)}; give one of the two")
+            return self.by_id[task_id]
+        if not row.isdecimal():
+            raise ValueError("it needs a task_id, or a source_row counted from 0")
+        place = self.by_row.get(int(row))
+        if place == _SEVERAL or (place is not None and int(row) in self.rejected):
+            raise ValueError(f"source_row {row} fits several rows, as the dataset has several files; give a task_id")
+        if place is None and int(row) not in self.rejected:
+            raise ValueError(f"{self.folder} has no source_row {row}; rows count from 0")
+        return place
+
+
+def _response(row: Row, where: str, default_encoding: str | None) -> Response:
+    names = encoding_names([cell_text(lookup(row.data, "encoding")) or default_encoding or "all"])
+    if len(names) != 1:
+        raise ValueError("it needs one encoding; add the field, or give --encoding")
+    content = lookup(row.data, "response")
+    if isinstance(content, int | float) and not isinstance(content, bool):
+        content = cell_text(content)
+    if not isinstance(content, str) and not (isinstance(content, list) and all(isinstance(m, dict) for m in content)):
+        # A null usually stands for a request that failed, which must not be scored.
+        problem = "it has no response" if content is MISSING or content is None else "its response is of another type"
+        raise ValueError(f"{problem}; give text or a list of chat messages, or remove the line")
+    stop_reason = cell_text(lookup(row.data, "stop_reason") or lookup(row.data, "finish_reason"))
+    return Response(where, names[0], content, stop_reason or None)
+
+
+def paired(
+    dataset: Dataset, responses: PathLike, encoding: str | None, skipped: Counter[str]
+) -> Iterator[tuple[TaskSpec, list[Response]]]:
+    """Each task that has responses, in the dataset's order. Every line is checked before the first task is given.
+
+    The responses wait in a temporary file, so neither they nor the specs are held in memory.
+    """
+    index = _Index(dataset)
+    offsets: dict[int, list[int]] = {}
+    with tempfile.TemporaryFile() as spool:
+        for file in source_files(responses):
+            for row in read_rows(file, Layout((("task_id", "source_row"), ("response",)))):
+                where = f"{file}, {row.where}"
+                try:
+                    if row.problem:
+                        raise ValueError(f"it {row.problem}; mend or remove it")
+                    place, response = index.place(row.data), _response(row, where, encoding)
+                except (ValueError, CompendiumError) as error:
+                    raise CompendiumError(f"{where}: {str(error).rstrip('.')}.") from None
+                if place is None:
+                    skipped["its row was rejected at import"] += 1
+                else:
+                    offsets.setdefault(place, []).append(spool.tell())
+                    pickle.dump(response, spool)
+
+        def stored(offset: int) -> Response:
+            spool.seek(offset)
+            response: Response = pickle.load(spool)
+            return response
+
+        for place, spec in enumerate(dataset.rows("specs", list(TaskSpec.model_fields))):
+            if place in offsets:
+                yield dataset.spec_of(spec), [stored(offset) for offset in offsets.pop(place)]

@@ -1,0 +1,77 @@
+"""Starts a run's folder, or takes up the run that is in it if it is the same run."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from compendium.errors import CompendiumError, clip
+from compendium.runner.tally import Tally
+from compendium.store.journal import Journal, journal_folder, read_so_far
+from compendium.store.location import Location
+from compendium.store.manifest import MANIFEST, Manifest, find_manifest, new_manifest, read_manifest, write_manifest
+from compendium.store.output import check_ours, locked
+from compendium.store.results import read_results
+
+
+def _changes(before: Any, now: Any, name: str = "") -> Iterator[str]:
+    if isinstance(before, dict) and isinstance(now, dict):
+        for key in before | now:
+            yield from _changes(before.get(key), now.get(key), f"{name}.{key}".lstrip("."))
+    elif before != now:
+        was, has = ("not set" if value is None else clip(json.dumps(value), 60) for value in (before, now))
+        yield f"{name.removeprefix('launch.')} was {was} and is now {has}"
+
+
+def _has_results(folder: Location, manifest: Manifest) -> bool:
+    return any(map(len, read_so_far(folder, manifest.get("run_id"), ["position"])))
+
+
+def _take_up(folder: Location, identity: dict[str, Any]) -> Manifest | None:
+    if find_manifest(folder) is None:
+        return None
+    manifest = read_manifest(folder, "run")
+    if "launch" not in manifest:
+        raise CompendiumError(f"{folder} holds the results of `compendium grade`. Give -o another folder.")
+    changes = list(_changes({name: manifest.get(name) for name in identity}, identity))
+    if changes and _has_results(folder, manifest):
+        raise CompendiumError(
+            f"{folder} cannot be resumed, as it was another run: {'; '.join(changes)}. "
+            "Run it as it was, or give -o another folder."
+        )
+    return None if changes else manifest
+
+
+@contextmanager
+def run_folder(folder: Location, identity: dict[str, Any]) -> Iterator[Manifest]:
+    """Hold `folder`, and give its manifest. A new run that fails before its first result leaves nothing behind."""
+    check_ours(folder, "run")
+    existed = folder.exists()
+    with locked(journal_folder(folder, "lock") if folder.fs else Path(folder.path), folder):
+        earlier = _take_up(folder, json.loads(json.dumps(identity)))
+        manifest = earlier or new_manifest("run", run_id=uuid.uuid4().hex, finished=False, **identity)
+        try:
+            yield manifest
+        except CompendiumError:
+            if earlier is None and not _has_results(folder, manifest):
+                (folder / MANIFEST if existed else folder).remove()
+            raise
+
+
+def recover(folder: Location, manifest: Manifest, journal: Journal, tally: Tally) -> bytearray:
+    """Mark the run as under way, and return a byte for each planned attempt: non-zero if it has its result."""
+    write_manifest(folder, manifest | {"finished": False})
+    journal.recover()
+    done = bytearray(manifest["planned"])
+    columns = ["position", "status", "reward", "stop_reason"]
+    for batch in read_results(folder, columns):
+        for position, status, reward, stop_reason in zip(*(batch[name].to_pylist() for name in columns), strict=True):
+            if position >= len(done) or done[position]:
+                raise CompendiumError(
+                    f"{folder}/results holds rows that this run did not write. Remove the added file."
+                )
+            done[position] = 1
+            tally.add(status, reward, stop_reason)
+    return done

@@ -1,0 +1,152 @@
+"""`compendium run`: an agent attempts every lowering, and each attempt becomes one row of results."""
+
+import asyncio
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any, Literal
+
+from compendium.agents.chat import chat
+from compendium.agents.scripted import giving
+from compendium.compiler.lowering import Compiler, oracle_reply
+from compendium.errors import CompendiumError, require_positive
+from compendium.grading.reply import Reply
+from compendium.grading.verdict import invalid_task
+from compendium.models.chat import ROUTE, ChatModel
+from compendium.models.endpoint import Endpoint, endpoint_url
+from compendium.progress import progress_bar
+from compendium.runner.loop import allow_open_files, in_parallel, run_to_end
+from compendium.runner.plan import Plan, Planned
+from compendium.runner.resume import recover, run_folder
+from compendium.runner.tally import Tally
+from compendium.spec.attempt import Attempt
+from compendium.store.dataset import Dataset
+from compendium.store.journal import Journal
+from compendium.store.location import Location, PathLike
+from compendium.store.manifest import write_manifest
+from compendium.store.results import result_row
+
+DEFAULT_KEY_ENV = "OPENAI_API_KEY"
+_NO_ORACLE = invalid_task("no_oracle", "no solution is known, so the oracle agent has nothing to give")
+
+
+def run(
+    dataset: PathLike,
+    output: PathLike,
+    *,
+    model: str | None = None,
+    base_url: str | None = None,
+    agent: Literal["chat", "oracle", "null"] = "chat",
+    encoding: str | Sequence[str] | None = None,
+    samples: int = 1,
+    limit: int | None = None,
+    concurrency: int = 64,
+    temperature: float | None = None,
+    top_p: float | None = None,
+    max_tokens: int | None = None,
+    extra_body: Mapping[str, Any] | None = None,
+    api_key_env: str = DEFAULT_KEY_ENV,
+    timeout: float = 600,
+    retries: int = 7,
+    words: PathLike | None = None,
+    engine: Literal["local"] = "local",
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Attempt each lowering of a dataset or export `samples` times, write the results, and return their summary.
+
+    `limit` counts tasks. Calling it again with the same `output` resumes the run and retries its `infra_error` rows.
+    """
+    require_positive(samples=samples, limit=limit, concurrency=concurrency, max_tokens=max_tokens, timeout=timeout)
+    if engine != "local" or retries < 0:
+        raise CompendiumError("--engine must be local." if engine != "local" else "--retries must be 0 or more.")
+    sampling = _sampling(extra_body, temperature=temperature, top_p=top_p, max_tokens=max_tokens)
+    policy = None
+    if agent == "chat" and model and base_url:
+        endpoint = Endpoint(
+            endpoint_url(base_url, ROUTE), read_key(api_key_env), api_key_env, timeout=timeout, retries=retries
+        )
+        policy = ChatModel(endpoint, model, sampling)
+    elif agent not in ("oracle", "null") or model or base_url or sampling:
+        raise CompendiumError(
+            "Give --model NAME with --base-url URL, or else --agent oracle or null with no model settings."
+        )
+
+    source, folder, tally = Dataset.open(dataset), Location.of(output), Tally()
+    plan = Plan(source, Compiler.for_dataset(source, encoding, words), samples, limit)
+    # The URL, the concurrency and the retries may change on a resume: they do not change what is measured.
+    launch: dict[str, Any] = {"agent": agent, "model": model, "sampling": sampling, "samples": samples, "limit": limit}
+    launch |= {"encodings": plan.compiler.encodings, "words": plan.compiler.words.table}
+    with run_folder(folder, {"dataset": source.identity(), "launch": launch}) as manifest:
+        if "planned" not in manifest:
+            manifest["planned"], manifest["skipped"] = plan.survey()
+        if policy:
+            manifest["endpoints"] = list(dict.fromkeys([*manifest.get("endpoints", ()), policy.endpoint.label]))
+        journal = Journal(folder, manifest["run_id"])
+        done = recover(folder, manifest, journal, tally)
+        kept = done.count(1)
+        with progress_bar(progress, "attempts", len(done), kept, tally) as bar:
+            worker = _Worker(plan.remaining(done) if kept < len(done) else iter(()), agent, policy, journal, tally, bar)
+            allow_open_files(concurrency + 256)
+            try:
+                run_to_end(worker.run_all(min(concurrency, len(done) - kept)))
+            finally:
+                journal.close()
+        write_manifest(folder, manifest | {"finished": True, "summary": tally.summary()})
+    return {"run": str(folder), **tally.summary(), "resumed": kept, "skipped": manifest["skipped"]}
+
+
+def read_key(name: str) -> str | None:
+    key = os.environ.get(name, "").strip()
+    if not key and name != DEFAULT_KEY_ENV:
+        # It is not quoted, in case the key itself was given.
+        raise CompendiumError(
+            "The variable that the key's option names is not set. Give the variable's name, not the key."
+        )
+    return key or None
+
+
+def _sampling(extra_body: Mapping[str, Any] | None, **named: float | None) -> dict[str, Any]:
+    for name, value in named.items():
+        if value is not None and not 0 <= value < math.inf:
+            raise CompendiumError(f"--{name.replace('_', '-')} must be 0 or more, not {value}.")
+    for name in {"model", "messages", "tools", "stream", "n"}.intersection(extra_body or ()):
+        raise CompendiumError(f"--extra-body cannot set {name!r}, which the runner sets. Leave it out.")
+    return {**(extra_body or {}), **{name: value for name, value in named.items() if value is not None}}
+
+
+class _Worker:
+    """All workers draw from one plan, so a slow attempt holds up no other."""
+
+    def __init__(
+        self, plan: Iterator[Planned], agent: str, policy: ChatModel | None, journal: Journal, tally: Tally, bar: Any
+    ) -> None:
+        self.plan, self.agent, self.policy, self.journal, self.tally, self.bar = (
+            plan,
+            agent,
+            policy,
+            journal,
+            tally,
+            bar,
+        )
+
+    async def run_all(self, count: int) -> None:
+        async with self.policy.endpoint if self.policy else nullcontext():
+            await in_parallel(self._work, count)
+
+    async def _work(self) -> None:
+        for position, spec, lowering, sample in self.plan:
+            if self.policy:
+                attempt = await chat(self.policy, lowering)
+            else:
+                reply = oracle_reply(spec, lowering.encoding) if self.agent == "oracle" else Reply()
+                attempt = (
+                    Attempt(lowering.messages, Reply(), None, fault=_NO_ORACLE)
+                    if reply is None
+                    else giving(lowering, reply)
+                )
+                await asyncio.sleep(0)  # Lets Ctrl-C in.
+            verdict = attempt.fault or spec.grader(lowering.encoding).grade(attempt.submission)
+            self.journal.append(result_row(position, lowering, spec.source.row, sample, attempt, verdict))
+            self.tally.add(verdict.status, verdict.reward, attempt.stop_reason, verdict.detail)
+            self.bar.update()
