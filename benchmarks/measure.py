@@ -1,0 +1,62 @@
+"""What the benchmarks share: clocks, peers and the table of results."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = Path(os.environ.get("COMPENDIUM_SHARED", ROOT.parent / "shared"))
+PEERS = Path(os.environ.get("COMPENDIUM_PEERS", ROOT / ".peers"))
+COMPENDIUM = [sys.executable, "-m", "compendium"]
+
+
+def peer(name: str, script: str) -> list[Any]:
+    python = PEERS / name / "bin" / "python"
+    if not python.exists():
+        sys.exit(f"{python} is missing. Run benchmarks/install-peers.")
+    return [python, SHARED / "tools" / script]
+
+
+def _children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def command(*argv: Any) -> tuple[Any, float]:
+    """The JSON that a command prints, and the CPU seconds of all its processes, start-up included."""
+    before = _children_cpu()
+    output = subprocess.run(list(map(str, argv)), check=True, stdout=subprocess.PIPE, text=True).stdout
+    return json.loads(output[output.rfind("\n{") + 1 :]), _children_cpu() - before
+
+
+def least_cpu(work: Callable[[], object], repeats: int = 3) -> float:
+    """CPU seconds of this process and of the children it waited for: the best of `repeats`, as the peers report."""
+    times = []
+    for _ in range(repeats):
+        before = time.process_time() + _children_cpu()
+        work()
+        times.append(time.process_time() + _children_cpu() - before)
+    return min(times)
+
+
+@contextmanager
+def mock_model(answers: Path) -> Iterator[str]:
+    """The base URL of a model that knows `answers`. It is waited for last, so its CPU time is in no figure."""
+    argv = [sys.executable, str(SHARED / "tools" / "mock_model.py"), "--answers", str(answers), "--lifetime", "3600"]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout
+            yield f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
+        finally:
+            server.terminate()
+
+
+def compare(what: str, ours: float, peer_name: str, theirs: float) -> None:
+    print(f"| {what} | {ours:,.0f} | {peer_name} | {theirs:,.0f} | {ours / theirs:.1f}× |", flush=True)
