@@ -1,8 +1,9 @@
 """The attempts of a run, in an order that depends only on its inputs, so that a position names one attempt."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -31,7 +32,14 @@ class Plan:
     samples: int
     limit: int | None
 
-    def _specs(self) -> Iterator[TaskSpec]:
+    @cached_property
+    def _held(self) -> list[TaskSpec]:
+        return list(islice(self.dataset.specs(), self.limit))
+
+    def _specs(self) -> Iterable[TaskSpec]:
+        """The plan is gone through twice. A dataset of one shard is small enough to be read once and held."""
+        if len(self.dataset.manifest["shards"]["specs"]) == 1:
+            return self._held
         return islice(self.dataset.specs(), self.limit)
 
     def survey(self) -> Survey:

@@ -1,7 +1,6 @@
 """A dataset: `manifest.json`, `specs/*.parquet` and `rejections/*.parquet`."""
 
 import hashlib
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from compendium.errors import CompendiumError, explain
+from compendium.spec.private import Private
 from compendium.spec.record import canonical_json
 from compendium.spec.task import Rejection, TaskSpec
 from compendium.store.location import Location, PathLike
@@ -106,12 +106,11 @@ class Dataset:
 
     def spec_of(self, row: dict[str, Any]) -> TaskSpec:
         try:
-            row["private"] = json.loads(row["private"])  # Not orjson, which rounds integers beyond 64 bits.
+            row["private"] = Private.model_validate_json(row["private"])
             return TaskSpec.model_validate(row)
-        except (ValueError, TypeError) as error:
-            problem = explain(error) if isinstance(error, ValidationError) else "its private part is not JSON"
+        except ValidationError as error:
             raise CompendiumError(
-                f"{self.folder}: spec {row['id']!r} is not valid ({problem}). Import it again."
+                f"{self.folder}: spec {row['id']!r} is not valid ({explain(error)}). Import it again."
             ) from None
 
     def copy_to(self, folder: Location) -> None:
