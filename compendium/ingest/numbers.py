@@ -18,6 +18,10 @@ _SPELLINGS = {
 }
 _PLAIN = re.compile(r"-?[0-9]{1,100}")
 _UNIT = re.compile(r"(?!.*\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\b)[ %°]*(?:[^\W\d][^\d]*)?\.?", re.I)
+_HINTS = {
+    r"\d{4}-\d\d-\d\d|\d+[- ][A-Za-z]{3}$": "if a spreadsheet made a date of a fraction, format the column as text",
+    r"\([\d.,$ ]+\)$|[\d.,]+-$": "if it is negative, write it with a leading minus",
+}
 
 
 def _readings(digits: str) -> dict[str, str]:
@@ -61,7 +65,6 @@ def _written_out(gold: str) -> str:
     text = respell(undress(gold[: 2 * MAX_DIGITS]))
     found = list(numerals(text))
     if len(found) != 1 or text[: found[0].start].strip("$€£¥₹ ") or not _UNIT.fullmatch(text, found[0].end):
-        dated = re.match(r"\d{4}-\d\d-\d\d|\d+[- ][A-Za-z]{3}$", gold)
-        hint = "; if a spreadsheet made a date of a fraction, format the column as text" if dated else ""
+        hint = next((f"; {hint}" for pattern, hint in _HINTS.items() if re.match(pattern, gold)), "")
         raise Rejected("unparseable_gold", f"{clip(gold)!r} is not one number{hint}")
     return gold

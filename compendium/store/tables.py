@@ -5,6 +5,7 @@ import typing
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import orjson
 import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet as pq
@@ -37,11 +38,14 @@ def from_json_lines(lines: bytes | bytearray, schema: Any) -> Any:
     """Arrow's own parser builds nested columns much faster than Python objects can be converted."""
     if not lines:
         return schema.empty_table()
-    return pyarrow.json.read_json(
-        pa.BufferReader(lines),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
-        pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
-    )
+    try:
+        return pyarrow.json.read_json(
+            pa.BufferReader(lines),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+        )
+    except pa.ArrowInvalid:  # Some releases refuse a line of over a megabyte.
+        return pa.Table.from_pylist([orjson.loads(line) for line in lines.splitlines()], schema)
 
 
 def write_shard(file: Location, table: Any) -> None:

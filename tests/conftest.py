@@ -1,0 +1,57 @@
+import json
+import os
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from compendium.cli import main
+from tests.support.server import ModelServer
+
+os.environ |= {
+    "HARBOR_TELEMETRY": "0",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+os.environ.pop("OPENAI_API_KEY", None)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    def refused(self, *words):
+        """Exit 2 with one line that holds these words."""
+        assert (self.code, self.out, self.err.count("\n")) == (2, "", 1), self
+        assert [word for word in words if word not in self.err] == [], self.err
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*argv):
+        capsys.readouterr()
+        return Outcome(main([str(word) for word in argv]), *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def start(script):
+        servers.append(ModelServer(script))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()

@@ -1,0 +1,82 @@
+"""What each encoding finds in the replies that models write."""
+
+import time
+
+import pytest
+
+from compendium.grading.encodings import ENCODINGS
+from compendium.grading.reply import Decoded, NoAnswer, Reply
+
+
+def decode(name, text):
+    return ENCODINGS[name].decode(Reply(text, {"answer.txt": text}), "math")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "answer"),
+    [
+        ("plain", "First 3.\r\n\r\n4\r\n  ", "4"),
+        ("plain", "```\n4\n```", "4"),
+        ("plain", "4\n<think>or 5", "4"),
+        ("plain", "5\n</think>4", "4"),
+        ("boxed", r"\boxed{3} and then \boxed {\frac{1}{2}}", r"\frac{1}{2}"),
+        ("boxed", r"\boxed{\{1, 2\}}", r"\{1, 2\}"),
+        ("boxed", r"\boxed{4}<think>\boxed{5}</think>", "4"),
+        ("json", '```json\n{"reasoning": "so {x}", "answer": 4}\n```\nDone.', "4"),
+        ("json", '{"answer": 3} No: {"answer": "4"}', "4"),
+        ("json", '{"answer": 0.10000000000000000001}', "0.10000000000000000001"),
+        ("json", '{"answer": 4, "check": {"answer": 5}}', "4"),
+        ("json", r'{"answer": "\\frac{1}{2}"}', r"\frac{1}{2}"),
+        ("xml", "I will use <answer> tags.\n<answer>\n4\n</answer>", "4"),
+        ("xml", "<answer>3</answer><ANSWER>a &lt; b</ANSWER>", "a < b"),
+        ("xml", "<answer>a < b & c</answer>", "a < b & c"),
+        ("file", " 4\n", "4"),
+    ],
+)
+def test_answer_is_found(name, text, answer):
+    assert decode(name, text) == Decoded(answer)
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        (r'{"answer": "\frac{1}{2}"}', r"\frac{1}{2}"),
+        (r'{"answer": "2 \times \sqrt{3} \neq \beta"}', r"2 \times \sqrt{3} \neq \beta"),
+        (r'{"answer": "\begin{pmatrix} 1 \\ 2 \end{pmatrix}"}', r"\begin{pmatrix} 1 \\ 2 \end{pmatrix}"),
+        ('{"reasoning": "one\ntwo", "answer": "4"}', "4"),
+        ('{"reasoning": "call it "x" then", "answer": "4"}', "4"),
+        ('{"answer": 4,}', "4"),
+    ],
+)
+def test_json_as_models_write_it_decodes_and_is_marked(text, answer):
+    assert decode("json", text) == Decoded(answer, well_formed=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "reason"),
+    [
+        ("plain", " \n", "empty_reply"),
+        ("plain", "<think>4", "empty_reply"),
+        ("boxed", "4", "no_boxed_answer"),
+        ("boxed", r"\boxed{4} or rather \boxed{5", "unclosed_answer"),
+        ("boxed", r"\boxed{ }", "empty_answer"),
+        ("json", '{"result": 4}', "no_json_answer"),
+        ("json", '{"answer": "4', "unclosed_answer"),
+        ("json", '{"answer": null}', "empty_answer"),
+        ("xml", "<answer>4", "unclosed_answer"),
+        ("xml", "answer: 4", "no_answer_tag"),
+    ],
+)
+def test_no_answer(name, text, reason):
+    assert decode(name, text) == NoAnswer(reason)
+
+
+@pytest.mark.parametrize(
+    "unit", ["{", "\\boxed{", "{}", '{"answer":', '{"answer":1}', '"', "\\", "<answer>", "<think>"]
+)
+@pytest.mark.parametrize("name", ENCODINGS.bundled)
+def test_a_megabyte_of_open_or_nested_envelopes_does_not_stall(name, unit):
+    start = time.process_time()
+    for head in ("", '\\boxed{<answer>{"answer": '):
+        decode(name, head + unit * (1_000_000 // len(unit)) + "}" * 1000)
+    assert time.process_time() - start < 20  # Quadratic work on this input takes hours.

@@ -1,0 +1,45 @@
+"""What is not the model's doing has a null reward, and nothing that the model does has one of the two faults."""
+
+import pytest
+
+import compendium
+from compendium.grading.reply import MAX_REPLY_CHARS
+from compendium.spec.private import VerifierSpec
+from tests.support.files import store, table, write_lines
+from tests.support.harbor import grade_in_task
+from tests.support.server import Raw
+
+
+def outcomes(run):
+    return {(row["status"], row["reward"]) for row in table(run)}
+
+
+@pytest.mark.parametrize("fault", [Raw(500), Raw(0), Raw(200, '{"choices": []}'), Raw(200, '{"choices": [{"mess')])
+def test_a_failing_endpoint(dataset, fault, serve, tmp_path):
+    model = serve(lambda request: fault)
+    assert compendium.run(dataset, tmp_path / "run", encoding="all", retries=0, **model.launch)["score"] is None
+    assert outcomes(tmp_path / "run") == {("infra_error", None)}
+
+
+def test_a_verifier_that_is_not_installed(dataset, tmp_path):
+    spec = next(compendium.read_specs(dataset))
+    check = spec.private.checks[0].model_copy(update={"verifier": VerifierSpec(kind="elsewhere")})
+    broken = spec.model_copy(update={"private": spec.private.model_copy(update={"checks": (check,)})})
+    compendium.lower(store(tmp_path / "broken", [broken]), tmp_path / "export", target="harbor", encoding="all")
+    for agent in ("oracle", "null"):
+        assert "elsewhere" in compendium.run(tmp_path / "export", tmp_path / agent, agent=agent)["first_fault"]
+        assert outcomes(tmp_path / agent) == {("invalid_task", None)}
+    verdict, reward = grade_in_task(next((tmp_path / "export" / "tasks").iterdir()), "1", tmp_path)
+    assert (verdict["status"], reward) == ("invalid_task", None)
+
+
+def test_a_hostile_reply(dataset, tmp_path):
+    spec = next(compendium.read_specs(dataset))
+    replies = ["\0", "9" * 10_000, "[" * 10_000, "\\boxed{" * 5_000, '{"answer": ' * 5_000, "1" * (MAX_REPLY_CHARS + 1)]
+    lines = [
+        {"task_id": spec.id, "encoding": encoding, "response": reply}
+        for encoding in ("plain", "boxed", "json", "xml", "file")
+        for reply in replies
+    ]
+    compendium.grade(dataset, write_lines(tmp_path / "responses.jsonl", lines), tmp_path / "run")
+    assert outcomes(tmp_path / "run") <= {("graded", 0), ("extraction_error", None)}

@@ -1,0 +1,44 @@
+"""What a test needs from the machine. If it is missing, the test skips for a user and fails in CI."""
+
+import json
+import os
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BASE_IMAGE = os.environ.get("COMPENDIUM_TEST_IMAGE", "local/debian-python:bookworm")
+
+
+def need(present, what):
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    return present
+
+
+def program(name):
+    return need(shutil.which(name), f"`{name}` on PATH")
+
+
+def shared(path):
+    found = Path(os.environ.get("COMPENDIUM_SHARED", ROOT.parent / "shared")) / path
+    need(found.exists(), f"the outside data {found}")
+    return found
+
+
+def shared_lines(path):
+    return [json.loads(line) for line in shared(path).read_bytes().splitlines()]
+
+
+@cache
+def _has_image():
+    return subprocess.run(["docker", "image", "inspect", BASE_IMAGE], capture_output=True).returncode == 0
+
+
+def docker_image():
+    program("docker")
+    need(_has_image(), f"a Docker engine with the image {BASE_IMAGE}, or another named in COMPENDIUM_TEST_IMAGE")
+    return BASE_IMAGE

@@ -1,0 +1,83 @@
+"""A scripted model server on loopback."""
+
+import json
+import re
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+
+
+class Raw(NamedTuple):
+    """An HTTP response that is not a completion. Status 0 drops the connection."""
+
+    status: int
+    body: str = ""
+    headers: tuple = ()
+
+
+def completion(content, finish_reason="stop", **fields):
+    choice = {"message": {"role": "assistant", "content": content, **fields}, "finish_reason": finish_reason}
+    return Raw(200, json.dumps({"choices": [choice], "usage": {"prompt_tokens": 11, "completion_tokens": 5}}))
+
+
+def calling(*calls):
+    """A completion that makes these (name, arguments) calls."""
+    made = [
+        {"id": f"call-{at}", "type": "function", "function": {"name": name, "arguments": arguments}}
+        for at, (name, given) in enumerate(calls)
+        for arguments in [given if isinstance(given, str) else json.dumps(given)]
+    ]
+    return completion(None, "tool_calls", tool_calls=made)
+
+
+def adds(request):
+    """Solves the tasks of `files.sums`, in `plain`."""
+    return str(sum(map(int, re.findall(r"\d+", request["messages"][0]["content"]))))
+
+
+def in_turn(*replies):
+    """Gives each reply once, and the last from then on."""
+    left = list(replies)
+    return lambda request: left.pop(0) if len(left) > 1 else left[0]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    wbufsize = -1
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(request)
+        self.server.seen.append((time.monotonic(), self.path, dict(self.headers)))
+        reply = self.server.script(request)
+        status, body, headers = completion(reply) if isinstance(reply, str) else reply
+        if not status:
+            self.close_connection = True
+            return
+        self.send_response(status)
+        for name, value in {"Content-Type": "application/json", **dict(headers)}.items():
+            self.send_header(name, value)
+        self.send_header("Content-Length", str(len(body.encode())))
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+class ModelServer(ThreadingHTTPServer):
+    """`script` is given each request, and returns the reply's text or a `Raw`."""
+
+    request_queue_size = 1024
+
+    def __init__(self, script):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.script, self.requests, self.seen = script, [], []
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.launch = {"model": "scripted", "base_url": self.url}
+        self.flags = ["--model", "scripted", "--base-url", self.url]
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def handle_error(self, request, client_address):
+        pass  # Clients are killed on purpose.
