@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, NoReturn, cast
 if TYPE_CHECKING:
     from tqdm import tqdm
 
+_WITH_STATE = "{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}, {rate_noinv_fmt}, {postfix}]"
+
 
 def progress_bar(
     show: bool, unit: str, total: int | None = None, done: int = 0, state: object = None
@@ -28,6 +30,7 @@ def progress_bar(
         miniters=1,
         delay=0.5 if live else 2,
         postfix=cast(str, state),
+        bar_format=None if state is None else _WITH_STATE,
         smoothing=0.05,
         dynamic_ncols=live,
     )

@@ -6,7 +6,7 @@ columns:
   choices: []
 optional: [choices]
 reject:
-  - when: prompt is string and prompt | extract('(?i)^(grand |sub-?)?totals?:?$') and answer | string | extract('[0-9]')
+  - when: prompt is string and prompt | extract('(?i)^(?:grand |sub-?)?totals?:?$') and answer | string | extract('[0-9]')
     reason: malformed_row
     detail: it is a spreadsheet's row of totals
 instructions: prompt

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 import subprocess
 import tomllib
@@ -25,7 +26,7 @@ def test_the_exact_prompts(tmp_path):
     compendium.lower(tmp_path / "data", tmp_path / "out", target="chat", encoding="boxed,file")
     boxed, file = map(json.loads, (tmp_path / "out" / "rollouts.jsonl").read_text().splitlines()[:2])
     question = "Which planet is the largest?\n\nA. Mars\nB. Venus\nC. Jupiter\nD. Mercury\n\n"
-    ask = "End your reply with the letter of the correct option, in this form: \\boxed{ANSWER}"
+    ask = "End your reply with the letter of the correct option inside \\boxed{}."
     assert boxed["messages"] == [{"role": "user", "content": question + ask}]
     assert (boxed["id"], boxed["tags"], boxed["tools"]) == ("choice-000000.boxed", ["result:boxed"], [])
     assert boxed["private"]["digest"] == next(compendium.read_specs(tmp_path / "data")).digest
@@ -84,7 +85,8 @@ def test_an_export_keeps_its_words_and_runs_once_the_dataset_is_gone(tmp_path, s
 def test_the_example_in_each_phrasing_decodes(encoding, tmp_path):
     dataset = texts(tmp_path, ("Say it.", "ANSWER"))
     prompt = compendium.show(dataset, 0, encoding=encoding)["lowering"]["messages"][0]["content"]
-    responses = write_lines(tmp_path / "r.jsonl", [{"source_row": 0, "encoding": encoding, "response": prompt}])
+    filled = re.sub(r"(?<={)(?=})|(?<=>)(?=<)|\.\.\.", "ANSWER", prompt)
+    responses = write_lines(tmp_path / "r.jsonl", [{"source_row": 0, "encoding": encoding, "response": filled}])
     assert compendium.grade(dataset, responses, tmp_path / "run")["score"] == 1
 
 

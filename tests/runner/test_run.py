@@ -101,7 +101,7 @@ def test_the_progress_bar_shows_rate_score_and_errors(serve, cli, tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("sys.stderr.isatty", lambda: True)
         done = cli("run", sums(tmp_path, 1), "-o", tmp_path / "run", *model.flags)
-    assert "attempts" in done.err and "score 1.000, errors 0" in done.err
+    assert "attempts/s, score 1.000, errors 0]" in done.err
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+OUT ?= build/demo
+BIN = $(VENV)/bin
+INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+COMPENDIUM ?= $(BIN)/compendium
+LAUNCH = $(if $(MODEL)$(BASE_URL),--model "$$MODEL" --base-url "$$BASE_URL",--agent oracle)
+
+.PHONY: demo test lint schemas bench
+
+demo: $(VENV)/.base
+	$(COMPENDIUM) import gsm8k artifacts/sources/gsm8k -o $(OUT)/dataset
+	$(COMPENDIUM) lower $(OUT)/dataset -o $(OUT)/harbor --target harbor --encoding all
+	@rm -rf $(OUT)/run
+	$(COMPENDIUM) run $(OUT)/harbor -o $(OUT)/run $(LAUNCH)
+	$(COMPENDIUM) report $(OUT)/run
+
+test: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses auto --quiet $(PYTEST_FLAGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+schemas: $(VENV)/.base
+	$(BIN)/python -m compendium.publishing.schemas
+
+bench: $(VENV)/.dev
+	benchmarks/install-peers
+	$(BIN)/python -m benchmarks.rollouts
+	$(BIN)/python -m benchmarks.specs
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Compendium needs Python 3.11 or later. Name one: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[all,dev]'
+	@touch $@

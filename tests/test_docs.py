@@ -1,0 +1,53 @@
+"""The commands in the README and the docs run, and print what they show."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from compendium.ingest.recipe import load_recipe
+from tests.support.needs import ROOT, program
+
+PAGES = {page.name: page for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
+
+
+def blocks(name, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[name].read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", sorted(name for name in PAGES if blocks(name, "console")))
+def test_console_examples(name, cli, tmp_path, monkeypatch):
+    (tmp_path / "artifacts").symlink_to(ROOT / "artifacts")
+    monkeypatch.chdir(tmp_path)
+    for example in re.split(r"(?m)^\$ compendium ", "".join(blocks(name, "console")))[1:]:
+        command, _, shown = example.partition("\n")
+        assert cli(*shlex.split(command))[:2] == (0, shown)
+
+
+def test_recipe_examples(tmp_path):
+    for text in blocks("recipes.md", "yaml"):
+        (tmp_path / "recipe.yaml").write_text(text)
+        assert load_recipe(tmp_path / "recipe.yaml")[1].instructions
+
+
+@pytest.mark.parametrize("name", sorted(PAGES))
+def test_links(name):
+    links = re.findall(r"\]\((?!http)([^)#]+)", PAGES[name].read_text(encoding="utf-8"))
+    assert [link for link in links if not (PAGES[name].parent / link).exists()] == []
+
+
+def demo(folder, *settings):
+    # CI runs the set-up itself, before the tests. Here it is taken as done.
+    argv = [program("make"), "demo", f"OUT={folder}", f"COMPENDIUM={sys.executable} -m compendium", "-o", ".venv/.base"]
+    environment = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "VENV")}
+    return subprocess.check_output([*argv, *settings], cwd=ROOT, env=environment, text=True)
+
+
+def test_make_demo_with_and_without_a_model(serve, tmp_path):
+    assert "score 1.000 (25 graded)" in demo(tmp_path)
+    model = serve(lambda request: "336")
+    assert "score 0.040" in demo(tmp_path, "MODEL=my model", f"BASE_URL={model.url}")
+    assert model.requests[0]["model"] == "my model"
