@@ -4,6 +4,7 @@ license: MIT
 columns:
   question: question
   solution: answer
+decimal: '.'
 let:
   gold: solution | extract('####([^#]*)$')
 reject:

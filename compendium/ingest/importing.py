@@ -58,7 +58,7 @@ def import_corpus(
     layout = Layout(
         tuple(need for column in columns.values() for need in column.needs()), recipe.header, charset, sheet
     )
-    engine = Importer(recipe, kind, columns, layout, decimal, gold_form)
+    engine = Importer(recipe, kind, columns, layout, decimal or recipe.decimal, gold_form)
 
     folder, tally = Location.of(output), _Tally()
     family = name or (importer_name if recipe.dataset else None)

@@ -59,6 +59,8 @@ class Recipe(Record):
     """The variables whose column may be absent. They are `none` then."""
     header: tuple[str, ...] = ()
     """The column names of a table that has no header."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal sign of its answers. Without it, each file's answers decide."""
     let: dict[str, Expression] = Field(default_factory=dict)
     """More variables, worked out in order."""
     reject: tuple[Rule, ...] = ()
