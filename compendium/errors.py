@@ -32,5 +32,5 @@ def explain(error: "ValidationError") -> str:
 
 def require_positive(**values: float | None) -> None:
     for name, value in values.items():
-        if value is not None and not value > 0:
-            raise CompendiumError(f"--{name.replace('_', '-')} must be more than 0, not {value}.")
+        if value is not None and not 0 < value <= 10**9:
+            raise CompendiumError(f"--{name.replace('_', '-')} must be more than 0 and at most a billion, not {value}.")

@@ -27,5 +27,5 @@ source_rule:
     kind: text
     settings:
       expected: gold | trim | replace(',', '')
-      exact: 'true'
+      exact: true
   oracle: solution

@@ -9,9 +9,9 @@ what:
   text: the final answer
 encodings:
   plain: End your reply with a line that holds only {{ what }}.
-  boxed: 'End your reply with {{ what }} inside \boxed{}.'
+  boxed: 'End your reply with {{ what }}, in this form: \boxed{...}'
   json: 'End your reply with a JSON object that holds {{ what }}, in this form: {"answer": "..."}'
-  xml: 'End your reply with {{ what }} inside <answer></answer> tags.'
+  xml: 'End your reply with {{ what }}, in this form: <answer>...</answer>'
   file: Write {{ what }}, and nothing else, to the file {{ path }}.
 # Added by a target whose agents have no final message.
 reply_in_file: Write your reply to the file {{ path }}.

@@ -27,6 +27,12 @@ def test_console_examples(name, cli, tmp_path, monkeypatch):
         assert cli(*shlex.split(command))[:2] == (0, shown)
 
 
+def test_python_example(tmp_path):
+    (tmp_path / "artifacts").symlink_to(ROOT / "artifacts")
+    (example,) = blocks("running.md", "python")
+    assert subprocess.run([sys.executable, "-c", example], cwd=tmp_path).returncode == 0
+
+
 def test_recipe_examples(tmp_path):
     for text in blocks("recipes.md", "yaml"):
         (tmp_path / "recipe.yaml").write_text(text)

@@ -26,11 +26,14 @@ async def chat(model: ChatModel, lowering: Lowering) -> Attempt:
     files: dict[str, str] = {}
     text, stop, fault, retries = "", "max_turns", None, 0
     prompt_tokens = completion_tokens = None
-    for _ in range(lowering.limits["max_turns"]):
+    for turn in range(lowering.limits["max_turns"]):
         try:
             completion, retried = await model.complete(sent, lowering.tools)
         except EndpointError as error:
-            stop, fault, retries = "error", infra_error("endpoint_failed", str(error)), retries + error.retries
+            retries += error.retries
+            # The prompt alone was taken, so what is refused now is the model's own doing, and its work is graded.
+            own = turn > 0 and error.refused
+            stop, fault = ("refused", None) if own else ("error", infra_error("endpoint_failed", str(error)))
             break
         messages.append(completion.message)
         text, retries = completion.message["content"], retries + retried

@@ -10,13 +10,19 @@ MAX_ANSWER_CHARS = 20_000
 
 HEDGE = re.compile(r"\b(?:or|either|maybe|perhaps|possibly|alternatively|otherwise|unless)\b", re.IGNORECASE)
 NEGATION = r"(?:\b(?:not|never|cannot|neither|nor|except)|n['’]t)(?: (?:be|equals?|exactly|to)\b){0,3}"
+DISBELIEF = (
+    r"(?:(?:n't|\bnot) (?:think|believe|true|the case)"
+    r"|\b(?:doubt|unlikely|false that|anything (?:but|except)))\b[^,.;:]{0,30}"
+)
 LABEL = re.compile(
     r"\b(?:answers?|result|solution)(?: (?:is|are|would be|will be|should be|must be)\b ?:?| ?[:=]| -(?= ))"
     r"|^(?:a|ans) ?:",
     re.IGNORECASE,
 )
 
-_DENIAL = re.compile(rf"(?:{NEGATION}|\b(?:no|wrong|incorrect|false|if|doubt))\b[^,.;:]{{0,80}}$", re.IGNORECASE)
+_DENIAL = re.compile(
+    rf"(?:{NEGATION}|\b(?:no|wrong|incorrect|false|mistake|if|doubt))\b[^,.;:]{{0,80}}$", re.IGNORECASE
+)
 _LOOK_ALIKES = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {
     **dict.fromkeys(map(ord, "−–‐‑‒﹣"), ord("-")),
     **dict.fromkeys(map(ord, "‘’"), ord("'")),
@@ -27,6 +33,7 @@ _WRAPPER = re.compile(
     r"\\(?:text(?:bf|it|rm|tt|sf|normal)?|math(?:bf|rm|it|sf|tt)|boxed|fbox|mbox|emph|underline|bm|boldsymbol"
     r"|operatorname)\s*\{((?:[^{}]|\{[^{}]*\})*)\}"
 )
+_COLOUR = re.compile(r"\\(?:text)?color\{\w+\}(?=(\{)?)")
 _MAX_NESTING = 6
 _SPACING = re.compile(r"\\(?:q?quad\b|[,;: ])|~(?!\d)|(?<=\w)~")
 _NOISE = re.compile(r"\\(?:left|right|displaystyle|[bB]igg?[lr]?)\b|\\[!()\[\]]|(?<!\\)\$|`")
@@ -55,6 +62,7 @@ def undress(text: str) -> str:
     """`text` as it would read once rendered."""
     text = fold(text)
     if "\\" in text:
+        text = _COLOUR.sub(lambda colour: "\\text" if colour[1] else "", text)
         for _ in range(_MAX_NESTING):
             text, unwrapped = _WRAPPER.subn(_unwrap, text)
             if not unwrapped:

@@ -24,7 +24,9 @@ _SCALED = rf"(?P<base>{_DECIMAL})(?:[eE](?P<exponent>[-+]?\d+)| ?[x*] ?10(?P<ten
 _NUMERAL = re.compile(rf"{_REPEATING}|(?:{_WHOLE_PART})?(?:{_LATEX_FRACTION}|{_SLASH_FRACTION})|{_SCALED}")
 _NAME = re.compile(r"(?<![\w\\])(?!USD|EUR|Rs|x$)[A-Za-z]{1,10}(?:_\{?)?$")
 _SCALES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-_SCALE = re.compile(rf"(?i: ?({'|'.join(_SCALES)})s?\b)|(k)\b")
+_SCALES |= {"lakh": 10**5, "crore": 10**7, "bn": 10**9}
+_SCALE = re.compile(rf"(?i: ?({'|'.join(_SCALES)})s?\b)|(k|M|B)\b")
+_SUFFIXES = {"k": 10**3, "M": 10**6, "B": 10**9}
 _SIGN = re.compile(r"(?:(?<![\w)}%])-|(?:^|[=:(\[{≈] ?|\bis )- |\b(?:negative|minus) )(?:[$€£¥₹] ?)?$", re.IGNORECASE)
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _UNIT_POWER = re.compile(r"(?<=[A-Za-z]) ?\^ ?(?:\{ ?-?\d ?\}|-?\d)|\^ ?\{? ?\\circ ?\}?|\^\{?(?:st|nd|rd|th)\b\}?")
@@ -100,7 +102,7 @@ def numerals(text: str) -> Iterator[Numeral]:
         if sign := _SIGN.search(text, max(0, start - 12), start):
             factor, start = -1, sign.start() + max(sign[0].find("-"), 0)
         while scale := _SCALE.match(text, end):
-            factor, end = factor * _SCALES[(scale[1] or "thousand").lower()], scale.end()
+            factor, end = factor * (_SUFFIXES.get(scale[2]) or _SCALES[scale[1].lower()]), scale.end()
         try:
             value: Fraction | None = factor * _value(part)
         except (OverflowError, ZeroDivisionError):
@@ -113,6 +115,8 @@ def numerals(text: str) -> Iterator[Numeral]:
 def spelled_out(text: str) -> Fraction | None:
     """The value of a text that is an English whole number and nothing else, such as "two hundred and five"."""
     words = [word for word in re.split(r"[ -]", text.lower().strip(" .!")) if word]
+    sign = -1 if len(words) > 1 and words[0] in ("negative", "minus") else 1
+    words = words[sign < 0 :]
     total, group, room = 0, 0, 100  # `room` is what the next word must stay below: "five six" is no number.
     for at, word in enumerate(words):
         if word in WORDS and WORDS[word] < room:
@@ -123,4 +127,4 @@ def spelled_out(text: str) -> Fraction | None:
             total, group, room = total + group * _SCALES[word], 0, 100
         elif not (word == "and" and at and words[at - 1] in _SCALES):
             return None
-    return Fraction(total + group) if words else None
+    return Fraction(sign * (total + group)) if words else None

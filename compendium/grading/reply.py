@@ -11,6 +11,8 @@ ANSWER_FILE = "answer.txt"
 MAX_REPLY_CHARS = 4_000_000
 
 _THINK_TAG = re.compile(r"<(/?)think>")
+# Replies decoded from token ids often keep the token that ended them.
+_END_TOKEN = re.compile(r"<(?:\|(?:im_end|eot_id|endoftext|end_of_text|end|return)\||/s|eos|end_of_turn)>\s*$")
 
 
 class Reply(NamedTuple):
@@ -32,6 +34,8 @@ class NoAnswer(NamedTuple):
 
 def visible(text: str) -> str:
     """`text` without reasoning: what is in a think block, after an unclosed one, or before a lone closing tag."""
+    if end := _END_TOKEN.search(text, max(0, len(text) - 40)):
+        text = text[: end.start()]
     if "think>" not in text:
         return text
     kept: list[str] = []

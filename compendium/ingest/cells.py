@@ -35,6 +35,10 @@ class WrittenFloat(float):
         return self.digits
 
 
+class NumberCell(str):
+    """The digits of a cell that a spreadsheet holds as a number. Its point is decimal in every country."""
+
+
 @lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     """Names that differ only in case or spacing have one key."""

@@ -98,11 +98,12 @@ class Importer:
             variables[name] = _value(expression, variables)
         return variables
 
-    def _gold_column(self, file: SourceFile) -> Iterator[tuple[str, Any]]:
+    def _gold_column(self, file: SourceFile) -> Iterator[tuple[str, Any, Any]]:
         for row in read_rows(file, self.layout):
             with suppress(Rejected, ValueError):
                 variables = self._variables(row, file)
-                yield cell_text(_value(self.recipe.answer, variables)), _value(self.recipe.choices, variables)
+                cell = _value(self.recipe.answer, variables)
+                yield cell_text(cell), cell, _value(self.recipe.choices, variables)
 
     def _spec(self, id: str, source: Source, row: Row, variables: dict[str, Any], golds: GoldReader) -> TaskSpec:
         recipe = self.recipe
@@ -169,7 +170,9 @@ def _checked(kind: str, settings: Mapping[str, Any]) -> VerifierSpec:
 
 
 def _verifier(recipe: VerifierRecipe, variables: Mapping[str, Any]) -> VerifierSpec:
-    return _checked(recipe.kind, {name: _value(setting, variables) for name, setting in recipe.settings.items()})
+    return _checked(
+        recipe.kind, {k: _value(v, variables) if isinstance(v, str) else v for k, v in recipe.settings.items()}
+    )
 
 
 def _source_rule(recipe: SourceRecipe, variables: Mapping[str, Any]) -> SourceRule:

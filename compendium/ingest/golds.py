@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from compendium.errors import CompendiumError, clip
 from compendium.grading.markup import fold
 from compendium.grading.verifiers.choice import LETTERS
-from compendium.ingest.cells import cell_text
+from compendium.ingest.cells import NumberCell, cell_text
 from compendium.ingest.choices import GoldForm, Options, gold_readings, read_options
 from compendium.ingest.numbers import decimal_signs, number_gold
 from compendium.ingest.readers import Row
@@ -31,11 +31,15 @@ class Gold(NamedTuple):
     """For the verifier that has the answer kind's name."""
 
 
+def _is_typed(cell: Any) -> bool:
+    return isinstance(cell, int | float | NumberCell)
+
+
 @dataclass
 class GoldReader:
     file: SourceFile
-    column: Callable[[], Iterator[tuple[str, Any]]]
-    """Reads the file again, for each row's gold and choices."""
+    column: Callable[[], Iterator[tuple[str, Any, Any]]]
+    """Reads the file again, for each row's gold as text, its gold cell and its choices."""
     decimal: str | None
     gold_form: GoldForm | None
 
@@ -56,12 +60,12 @@ class GoldReader:
             letter = LETTERS[self._option(gold, options)]
             return Gold(letter, {"expected": letter, "options": options.texts})
         if kind == "number":
-            gold = number_gold(gold, lambda text: self._decimal_sign(text, row))
+            gold = number_gold(gold, lambda text: "." if _is_typed(cell) else self._decimal_sign(text, row))
         return Gold(gold, {"expected": gold})
 
     @cached_property
     def _signs(self) -> set[str]:
-        return decimal_signs(gold for gold, _ in self.column())
+        return decimal_signs(gold for gold, cell, _ in self.column() if not _is_typed(cell))
 
     def _decimal_sign(self, gold: str, row: Row) -> str:
         if self.decimal:
@@ -77,12 +81,12 @@ class GoldReader:
                 raise Rejected(
                     "unparseable_gold", f"{gold!r} is unclear where decimal points and commas mix; give --decimal"
                 )
+        elif row.decimal_comma_likely:
+            raise CompendiumError(
+                f"the answer {gold!r} may have a decimal sign or a thousands separator. "
+                "Say which sign is decimal: --decimal , or --decimal ."
+            )
         elif "," in gold:
-            if row.decimal_comma_likely:
-                raise CompendiumError(
-                    f"the answer {gold!r} may have a decimal comma or a thousands separator. "
-                    "Say which sign is decimal: --decimal , or --decimal ."
-                )
             self.file.note(
                 "commas in its answers were read as thousands separators; give --decimal , if they are decimal"
             )
@@ -91,7 +95,7 @@ class GoldReader:
     @cached_property
     def _likeliest_forms(self) -> set[GoldForm]:
         fits: Counter[GoldForm] = Counter()
-        for gold, choices in self.column():
+        for gold, _, choices in self.column():
             with suppress(Rejected):
                 fits.update(gold_readings(gold, read_options(choices)).keys())
         return {form for form, count in fits.items() if count == max(fits.values())}

@@ -63,6 +63,10 @@ def number_gold(gold: str, decimal_sign: Callable[[str], str]) -> str:
 def _written_out(gold: str) -> str:
     """A gold is held to more than a reply is: "(5)" may be a negative amount, and "2-Jan" a mangled fraction."""
     text = respell(undress(gold[: 2 * MAX_DIGITS]))
+    if re.fullmatch(r"-?[\d.,]+[KMB]", text):
+        raise Rejected(
+            "unparseable_gold", f"the last letter of {gold!r} may be a unit or a scale; write the number out"
+        )
     found = list(numerals(text))
     if len(found) != 1 or text[: found[0].start].strip("$€£¥₹ ") or not _UNIT.fullmatch(text, found[0].end):
         hint = next((f"; {hint}" for pattern, hint in _HINTS.items() if re.match(pattern, gold)), "")

@@ -32,7 +32,7 @@ class Rule(Record):
 
 class VerifierRecipe(Record):
     kind: str
-    settings: dict[str, Expression] = Field(default_factory=dict)
+    settings: dict[str, Expression | bool | int | float] = Field(default_factory=dict)
 
 
 class SourceRecipe(Record):
@@ -94,7 +94,9 @@ def load_recipe(importer: PathLike) -> tuple[str, Recipe]:
     except (yaml.YAMLError, OSError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
-        raise CompendiumError(f"{where}: not a YAML recipe ({clip(getattr(error, 'problem', error))}).") from None
+        problem = clip(getattr(error, "problem", error))
+        hint = " Write expressions without {{ }}." if "unhashable" in problem else ""
+        raise CompendiumError(f"{where}: not a YAML recipe ({problem}).{hint}") from None
     try:
         recipe = Recipe.model_validate(data)
         mistakes = list(_mistakes(recipe))
@@ -136,7 +138,7 @@ def _expressions(recipe: Recipe) -> Iterator[tuple[Place, str | None]]:
     if recipe.source_rule:
         yield from ((("source_rule", name), getattr(recipe.source_rule, name)) for name in ("prompt", "oracle"))
     for place, verifier in _verifiers(recipe):
-        yield from (((*place, "settings", name), expression) for name, expression in verifier.settings.items())
+        yield from (((*place, "settings", k), v) for k, v in verifier.settings.items() if isinstance(v, str))
 
 
 def _mistakes(recipe: Recipe) -> Iterator[tuple[Place, str]]:

@@ -7,6 +7,11 @@ from typing import Any, NamedTuple
 from compendium.models.endpoint import BadResponse, Endpoint
 
 ROUTE = "/chat/completions"
+_STOP_REASONS = {
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
+    **dict.fromkeys(("error", "abort", "aborted", "cancelled", "timeout", "insufficient_system_resource"), "error"),
+    "content_filter": "content_filter",
+}
 
 
 class Completion(NamedTuple):
@@ -35,6 +40,11 @@ def calls_of(message: Mapping[str, Any]) -> list[dict[str, Any]]:
     return calls
 
 
+def stop_reason(finish_reason: object) -> str:
+    """Our word for a server's: `error` is the server's fault, and leaves nothing to grade."""
+    return _STOP_REASONS.get(str(finish_reason).lower(), "stop")
+
+
 def _count(usage: Any, name: str) -> int | None:
     count = usage.get(name) if isinstance(usage, dict) else None
     return count if type(count) is int and 0 <= count < 1 << 40 else None
@@ -47,11 +57,11 @@ def _parse(body: Any) -> Completion:
         kept = {"role": "assistant", "content": text_of(message)}
     except (LookupError, TypeError, AttributeError):
         raise BadResponse("the response holds no completion") from None
-    if reason in ("error", "abort") or choice.get("error") or not (reason or "content" in message or calls_of(message)):
+    stop = stop_reason(reason)
+    if stop == "error" or choice.get("error") or not (reason or message.get("content") or calls_of(message)):
         raise BadResponse("the server did not finish the completion")
     extras = {name: message[name] for name in ("reasoning_content", "reasoning", "refusal") if message.get(name)}
     calls = {"tool_calls": calls_of(message)} if calls_of(message) else {}
-    stop = reason if reason in ("length", "content_filter") else "stop"
     usage = body.get("usage")
     return Completion(kept | extras | calls, stop, _count(usage, "prompt_tokens"), _count(usage, "completion_tokens"))
 

@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 MAX_RESPONSE_BYTES = 64 << 20
 _FIRST_WAIT, _LONGEST_WAIT, _LONGEST_RETRY_AFTER = 0.2, 30.0, 600.0
+_BAD_KEY = re.compile(r"api[ _-]?key", re.IGNORECASE)
 _NO_SUCH_MODEL = re.compile(
     r"model_not_found|(?:unknown|invalid|no such|not a valid) model|model.{0,120}(?:not found|not exist)", re.IGNORECASE
 )
@@ -30,9 +31,11 @@ _NO_SUCH_MODEL = re.compile(
 class EndpointError(Exception):
     """One request failed for good. Other attempts go on."""
 
-    def __init__(self, detail: str, retries: int) -> None:
+    def __init__(self, detail: str, retries: int, refused: bool) -> None:
         super().__init__(detail)
         self.retries = retries
+        self.refused = refused
+        """The server would not take what the request held, as when it is too long."""
 
 
 class BadResponse(ValueError):
@@ -40,8 +43,9 @@ class BadResponse(ValueError):
 
 
 class _Failure(Exception):
-    def __init__(self, detail: str, wait: float | None = 0) -> None:
+    def __init__(self, detail: str, wait: float | None = 0, refused: bool = False) -> None:
         super().__init__(detail)
+        self.refused = refused
         self.wait = wait
         """The least time before another try; None if trying again is no use."""
 
@@ -99,7 +103,7 @@ class Endpoint:
                 return await self._once(body, parse), retries
             except _Failure as failure:
                 if failure.wait is None or failure.wait > _LONGEST_RETRY_AFTER or retries >= self.retries:
-                    raise EndpointError(self._quoted(failure), retries) from None
+                    raise EndpointError(self._quoted(failure), retries, failure.refused) from None
                 backoff = min(_FIRST_WAIT * 2 ** min(retries, 20), _LONGEST_WAIT)
                 # Jitter, so that attempts which failed together do not come back together.
                 await asyncio.sleep(max(failure.wait, backoff / 2) + random.random() * backoff / 2)
@@ -133,7 +137,7 @@ class Endpoint:
     def _refusal(self, response: aiohttp.ClientResponse, text: str) -> Exception:
         status = response.status
         said = f"HTTP {status}: {self._quoted(_message_in(text))}"
-        if status == 401 or (status == 403 and not self.worked):
+        if status == 401 or (not self.worked and (status == 403 or (status == 400 and _BAD_KEY.search(text)))):
             state = "holds a key that is valid there" if self.key else "is set"
             return CompendiumError(f"{self.label} refused the key ({said}). Check that ${self.key_name} {state}.")
         if status == 402 or (status == 429 and "insufficient_quota" in text):
@@ -143,7 +147,9 @@ class Endpoint:
         if not self.worked and (status in (404, 405, 407, 501) or 300 <= status < 400):
             return CompendiumError(f"{self.label} answered {said}. Check the base URL (most end in /v1) and the model.")
         passing = status >= 500 or status in (408, 409, 425, 429)
-        return _Failure(said, retry_after(response.headers.get("Retry-After")) if passing else None)
+        return _Failure(
+            said, retry_after(response.headers.get("Retry-After")) if passing else None, status in (400, 413, 422)
+        )
 
     def _quoted(self, said: object) -> str:
         """Servers and libraries echo keys in their errors."""

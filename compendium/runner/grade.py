@@ -6,6 +6,7 @@ from typing import Any
 from compendium.agents.scripted import replaying
 from compendium.compiler.lowering import Compiler, refuse_unsupported, why_skipped
 from compendium.errors import CompendiumError
+from compendium.grading.verdict import infra_error
 from compendium.progress import progress_bar
 from compendium.runner.responses import paired
 from compendium.runner.tally import Tally
@@ -15,6 +16,8 @@ from compendium.store.manifest import find_manifest, new_manifest, write_manifes
 from compendium.store.output import staged
 from compendium.store.results import RESULTS, result_row
 from compendium.store.tables import ShardWriter
+
+_FAILED = infra_error("endpoint_failed", "the request that made this response did not finish")
 
 
 def grade(
@@ -44,7 +47,9 @@ def grade(
                     attempt = replaying(lowering, reply.content)._replace(stop_reason=reply.stop_reason)
                 except ValueError as error:
                     raise CompendiumError(f"{reply.where}: {error}. Mend or remove the line.") from None
-                verdict = spec.grader(reply.encoding).grade(attempt.submission)
+                verdict = (
+                    _FAILED if reply.stop_reason == "error" else spec.grader(reply.encoding).grade(attempt.submission)
+                )
                 results.add(
                     result_row(results.rows, lowering, spec.source.row, samples[reply.encoding], attempt, verdict)
                 )

@@ -11,6 +11,7 @@ from compendium.errors import CompendiumError, clip
 from compendium.ingest.cells import MISSING, cell_text, lookup
 from compendium.ingest.readers import Layout, Row, read_rows
 from compendium.ingest.sources import source_files
+from compendium.models.chat import stop_reason
 from compendium.spec.task import TaskSpec
 from compendium.store.dataset import Dataset
 from compendium.store.location import PathLike
@@ -64,15 +65,17 @@ def _response(row: Row, where: str, default_encoding: str | None) -> Response:
     names = encoding_names([cell_text(lookup(row.data, "encoding")) or default_encoding or "all"])
     if len(names) != 1:
         raise ValueError("it needs one encoding; add the field, or give --encoding")
-    content = lookup(row.data, "response")
+    content, finish = lookup(row.data, "response"), lookup(row.data, "stop_reason") or lookup(row.data, "finish_reason")
+    stop = stop_reason(finish) if finish else None
+    if stop == "error" and content is None:
+        content = ""
     if isinstance(content, int | float) and not isinstance(content, bool):
         content = cell_text(content)
     if not isinstance(content, str) and not (isinstance(content, list) and all(isinstance(m, dict) for m in content)):
         # A null usually stands for a request that failed, which must not be scored.
         problem = "it has no response" if content is MISSING or content is None else "its response is of another type"
         raise ValueError(f"{problem}; give text or a list of chat messages, or remove the line")
-    stop_reason = cell_text(lookup(row.data, "stop_reason") or lookup(row.data, "finish_reason"))
-    return Response(where, names[0], content, stop_reason or None)
+    return Response(where, names[0], content, stop)
 
 
 def paired(

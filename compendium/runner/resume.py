@@ -26,7 +26,9 @@ def _changes(before: Any, now: Any, name: str = "") -> Iterator[str]:
 
 
 def _has_results(folder: Location, manifest: Manifest) -> bool:
-    return any(map(len, read_so_far(folder, manifest.get("run_id"), ["position"])))
+    """A request that failed left nothing that a new run would lose."""
+    batches = read_so_far(folder, manifest.get("run_id"), ["stop_reason"])
+    return any(reason != "error" for batch in batches for reason in batch["stop_reason"].to_pylist())
 
 
 def _take_up(folder: Location, identity: dict[str, Any]) -> Manifest | None:
@@ -56,7 +58,8 @@ def run_folder(folder: Location, identity: dict[str, Any]) -> Iterator[Manifest]
             yield manifest
         except CompendiumError:
             if earlier is None and not _has_results(folder, manifest):
-                (folder / MANIFEST if existed else folder).remove()
+                for made in [folder / "results", folder / MANIFEST] if existed else [folder]:
+                    made.remove()
             raise
 
 

@@ -3,9 +3,12 @@
 import asyncio
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, Literal
+
+import orjson
 
 from compendium.agents.chat import chat
 from compendium.agents.scripted import giving
@@ -60,6 +63,8 @@ def run(
     require_positive(samples=samples, limit=limit, concurrency=concurrency, max_tokens=max_tokens, timeout=timeout)
     if engine != "local" or retries < 0:
         raise CompendiumError("--engine must be local." if engine != "local" else "--retries must be 0 or more.")
+    if agent not in ("chat", "oracle", "null"):
+        raise CompendiumError(f"There is no agent {agent!r}. Give chat, oracle or null.")
     sampling = _sampling(extra_body, temperature=temperature, top_p=top_p, max_tokens=max_tokens)
     policy = None
     if agent == "chat" and model and base_url:
@@ -67,7 +72,7 @@ def run(
             endpoint_url(base_url, ROUTE), read_key(api_key_env), api_key_env, timeout=timeout, retries=retries
         )
         policy = ChatModel(endpoint, model, sampling)
-    elif agent not in ("oracle", "null") or model or base_url or sampling:
+    elif agent == "chat" or model or base_url or sampling:
         raise CompendiumError(
             "Give --model NAME with --base-url URL, or else --agent oracle or null with no model settings."
         )
@@ -77,7 +82,9 @@ def run(
     # The URL, the concurrency and the retries may change on a resume: they do not change what is measured.
     launch: dict[str, Any] = {"agent": agent, "model": model, "sampling": sampling, "samples": samples, "limit": limit}
     launch |= {"encodings": plan.compiler.encodings, "words": plan.compiler.words.table}
-    with run_folder(folder, {"dataset": source.identity(), "launch": launch}) as manifest:
+    with run_folder(
+        folder, {"dataset": source.identity() | {"files": source.fingerprint()}, "launch": launch}
+    ) as manifest:
         if "planned" not in manifest:
             manifest["planned"], manifest["skipped"] = plan.survey()
         if policy:
@@ -112,6 +119,12 @@ def _sampling(extra_body: Mapping[str, Any] | None, **named: float | None) -> di
             raise CompendiumError(f"--{name.replace('_', '-')} must be 0 or more, not {value}.")
     for name in {"model", "messages", "tools", "stream", "n"}.intersection(extra_body or ()):
         raise CompendiumError(f"--extra-body cannot set {name!r}, which the runner sets. Leave it out.")
+    try:
+        text = orjson.dumps(dict(extra_body or {})).decode()
+    except TypeError as error:
+        raise CompendiumError(f"--extra-body cannot be sent as JSON ({error}). Change that value.") from None
+    if re.search(r'(?i)(api[_-]?key|authorization|password|secret|(access|auth)_token)":', text):
+        raise CompendiumError("--extra-body is stored with the run, so it cannot hold a key. Use --api-key-env.")
     return {**(extra_body or {}), **{name: value for name, value in named.items() if value is not None}}
 
 

@@ -11,7 +11,7 @@ class Attempt(NamedTuple):
     """The whole conversation, prompt included."""
     submission: Reply
     stop_reason: str | None = "stop"
-    """`stop`, `length` (cut at the token limit), `max_turns`, `content_filter` or `error`."""
+    """`stop`, `length` (cut at the token limit), `max_turns`, `content_filter`, `refused` or `error`."""
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     retries: int = 0

@@ -118,6 +118,11 @@ class Dataset:
             (folder / shard).write((self.folder / shard).read())
         write_manifest(folder, self.manifest)
 
+    def fingerprint(self) -> str:
+        """A hash of the stored bytes, which shows an edit that the manifest does not know of."""
+        hashes = (hashlib.sha256((self.folder / shard).read()).digest() for shard in self._shards("specs"))
+        return hashlib.sha256(b"".join(hashes)).hexdigest()[:16]
+
     def identity(self) -> dict[str, Any]:
         """How exports and runs name the dataset that they came from."""
         return {name: self.manifest.get(name) for name in ("name", "digest", "specs")}

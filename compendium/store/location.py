@@ -16,7 +16,7 @@ PathLike = str | os.PathLike[str]
 
 def without_secrets(url: str) -> str:
     """`url` without its user, password and query, which is where tokens travel."""
-    return re.sub(r"(?<=://)[^/]*@|\?.*", "", url) if "://" in url else url
+    return re.sub(r"(?<=://)(?:[^/:]*:.*|[^/]*)@|\?.*", "", url) if "://" in url else url
 
 
 @dataclass(frozen=True)

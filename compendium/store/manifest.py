@@ -13,6 +13,11 @@ MANIFEST = "manifest.json"
 Kind = Literal["dataset", "export", "run"]
 Manifest = dict[str, Any]
 
+_FIELDS = {
+    "dataset": {"name", "specs", "rejections", "rejections_by_reason", "shards"},
+    "export": {"target"},
+    "run": {"dataset", "finished", "planned"},
+}
 _MADE_BY = {"dataset": "compendium import", "export": "compendium lower", "run": "compendium run"}
 
 
@@ -57,4 +62,6 @@ def read_manifest(folder: Location, *kinds: Kind) -> Manifest:
         )
     if manifest.get("uploading"):
         raise CompendiumError(f"{folder} was not written to the end. Run the command that made it again.")
+    if missing := sorted(_FIELDS[kind_of(manifest)] - manifest.keys()):
+        raise CompendiumError(f"{folder / MANIFEST} has no {missing[0]!r}. Restore it, or make the folder again.")
     return manifest

@@ -62,6 +62,11 @@ def _check_replaceable(output: Location, kind: Kind) -> None:
         raise CompendiumError(
             f"{output} also holds {strangers[0]}, which replacing it would delete. Move that out, or choose another -o."
         )
+    tasks = set((output / "tasks").names()) - _LITTER
+    if tasks and len(tasks) > (find_manifest(output) or {}).get("lowerings", 0):
+        raise CompendiumError(
+            f"{output}/tasks holds more than Compendium put there. Move that out, or choose another -o."
+        )
 
 
 @contextmanager

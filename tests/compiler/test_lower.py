@@ -1,7 +1,6 @@
 import errno
 import json
 import os
-import re
 import shutil
 import subprocess
 import tomllib
@@ -26,7 +25,7 @@ def test_the_exact_prompts(tmp_path):
     compendium.lower(tmp_path / "data", tmp_path / "out", target="chat", encoding="boxed,file")
     boxed, file = map(json.loads, (tmp_path / "out" / "rollouts.jsonl").read_text().splitlines()[:2])
     question = "Which planet is the largest?\n\nA. Mars\nB. Venus\nC. Jupiter\nD. Mercury\n\n"
-    ask = "End your reply with the letter of the correct option inside \\boxed{}."
+    ask = "End your reply with the letter of the correct option, in this form: \\boxed{...}"
     assert boxed["messages"] == [{"role": "user", "content": question + ask}]
     assert (boxed["id"], boxed["tags"], boxed["tools"]) == ("choice-000000.boxed", ["result:boxed"], [])
     assert boxed["private"]["digest"] == next(compendium.read_specs(tmp_path / "data")).digest
@@ -54,6 +53,13 @@ def test_the_grader_is_copied_when_links_run_out(tmp_path, monkeypatch):
     compendium.lower(sums(tmp_path, 6), tmp_path / "out", target="harbor")
     zips = list((tmp_path / "out").rglob("grader.zip"))
     assert (len(zips), len({z.stat().st_ino for z in zips}), len({z.read_bytes() for z in zips})) == (6, 3, 1)
+
+
+def test_lowering_again_never_deletes_a_task_that_the_user_added(tmp_path, cli):
+    argv = ["lower", sums(tmp_path), "-o", tmp_path / "out", "--target", "harbor"]
+    assert cli(*argv).code == cli(*argv).code == 0
+    (tmp_path / "out" / "tasks" / "mine").mkdir()
+    cli(*argv).refused("more than Compendium put there")
 
 
 def test_a_task_s_text_stays_text(tmp_path):
@@ -85,7 +91,7 @@ def test_an_export_keeps_its_words_and_runs_once_the_dataset_is_gone(tmp_path, s
 def test_the_example_in_each_phrasing_decodes(encoding, tmp_path):
     dataset = texts(tmp_path, ("Say it.", "ANSWER"))
     prompt = compendium.show(dataset, 0, encoding=encoding)["lowering"]["messages"][0]["content"]
-    filled = re.sub(r"(?<={)(?=})|(?<=>)(?=<)|\.\.\.", "ANSWER", prompt)
+    filled = prompt.replace("...", "ANSWER")
     responses = write_lines(tmp_path / "r.jsonl", [{"source_row": 0, "encoding": encoding, "response": filled}])
     assert compendium.grade(dataset, responses, tmp_path / "run")["score"] == 1
 

@@ -34,11 +34,30 @@ RIGHT_NUMBERS = {
         *["**Answer:** 12", "**Answer: 12**", "*12*", "`12`", "### 12", "#### 12", r"\(12\)", r"$\boxed{12}$"],
         *["12 m²", "12 m^2", r"12\,\mathrm{m/s}^{2}", "12kg", "$12/hour", "12 km/h", r"12^\circ", "12 g of CO2"],
         *["The answer is 12!", "She has 12 eggs, yes, 12.", "4. She has 12 eggs left.", "- Total: 12", "€12"],
-        *["With 3 boxes of 4, the answer is 12.", "It is a 12-year plan.", "She needs at least 12 boxes.", "~12"],
+        *[
+            "With 3 boxes of 4, the answer is 12.",
+            "It is a 12-year plan.",
+            "She needs at least 12 boxes.",
+            "~12",
+            r"\color{red}{12}",
+        ],
         *["7+5=<<7+5=12>>12", "<answer>12</answer>", "12 (7 + 5 = 12)", "12:00 pm", "Answer - 12", "USD12"],
+        *["Answer: 12 (not 15)", "It is 12, not 15.", "The number who did not go is 12.", "12K", "a + b = 12"],
         *["She has 12 more than Tom.", "Each one costs 12", "Final Answer: The final answer is $12$. I hope so."],
     ],
-    "-8": ["-8", "−8", "-$8", "$-8", "- 8", "negative 8", r"-\frac{16}{2}", r"\frac{-16}{2}", "x = -8", "2 - 10 = -8"],
+    "-8": [
+        "-8",
+        "−8",
+        "-$8",
+        "$-8",
+        "- 8",
+        "negative 8",
+        "minus eight",
+        r"-\frac{16}{2}",
+        r"\frac{-16}{2}",
+        "x = -8",
+        "2 - 10 = -8",
+    ],
     "1,250,000": ["1250000", "1 250 000", r"1\,250\,000", r"1,\!250,\!000", "1.25 million", r"1.25 \times 10^{6}"],
     "7/2": ["3.5", "3 1/2", "3½", r"3\frac12", r"3 \tfrac{1}{2}", "3 and 1/2 cups", "7 / 2", "14/4 = 3.5"],
     "1/3": [r"0.\overline{3}", r"\frac{1}{3} \approx 0.33", "2/6"],
@@ -58,6 +77,27 @@ WRONG_NUMBERS = {
         *["x + 12", "x - 12", "12 - x", "12/x", "x/12", r"\frac{12}{x}", r"\frac{x}{12}", "12+John's age", "12_8"],
         *["The answer is 11. Or the answer is 12.", "11, or maybe the answer is 12", "11. Maybe 12.", "12/0"],
         *["The wrong answer is 13 and 12", "12 and a half", r"\text{1}\text{2}", "no idea", "ten two", "x^{12}"],
+        *["I don't think it is 12", "It is not true that the answer is 12", "at least 12", "Up to 12", "11 (not 12)"],
+        *[
+            "### Step 12: Find the total",
+            "12. Find the total cost:",
+            "2x = 12",
+            "x - 3 = 12",
+            "$12K",
+            "12M",
+            "12 fifths",
+        ],
+        *[
+            "12 bn",
+            "12 lakh",
+            "twice 12",
+            "12 point five",
+            "12 plus one",
+            "12 xy",
+            "### Step 12",
+            "12. Add up the totals",
+        ],
+        *["I cannot solve problem 12", "12 or so, maybe thirteen"],
         *["11 (10 + 2 = 12)", "After 3 days she has 12.", "1e999999999", "9" * 5000, "true"],
     ],
     "1/3": ["0.33", "0.3333333333333333", r"\frac{1}{3} \approx 0.5"],
@@ -91,6 +131,8 @@ WRONG_CHOICES = {
     "C": [
         *["B", "C or D", "c or d", "B/C", "C, D", "CD", "C and D", "C or E", "C or Mars", "Mars or Jupiter", "b, c"],
         *["C) Mars", "B) Jupiter", "not C", "It is not Jupiter", "C is wrong", "Certainly", "It is 20 °C", "3"],
+        *["Anything but C", "C can be ruled out", "The answer is C. Actually it is Venus.", "I don't think it is C"],
+        *["A moon of Jupiter", "Jupiter II", "Let's look at option C:", "It's unlikely to be C", "Jupiter is too big"],
         *["The answer is B. Or the answer is C.", "A B C D", "Answer: C, maybe D", "Jupiter, Mars", "C++", "C, d"],
     ],
     "A": ["A giant planet", "It is a planet", "A: B", "Answer", "Answer: a planet", "N/A"],
@@ -116,18 +158,30 @@ def test_wrong_choice(gold, answer):
         (("O", "A", "B", "AB"), "C) B", "C"),
         (("AA", "Aa", "aa"), "Aa", "B"),
         (("5", "-5", "0.5", "15"), "x = -5", "B"),
+        (("-5", "5"), "B) -5", None),
+        (("CO", "Co"), "It is CO", "A"),
+        (("10", "5", "3"), "They walk 5.0 km.", "B"),
+        *(
+            (("10", "5", "3"), answer, None)
+            for answer in (r"\frac{5}{7}", r"\sqrt{5}", r"5\pi", "5 million", "sqrt(5)")
+        ),
+        *((("Yes", "No"), answer, None) for answer in ("No idea", "I have no way to know")),
+        (("Yes", "No"), "No, it is even.", "B"),
         (("tea", "tea or coffee", "milk"), "B) tea or coffee", "B"),
         (("red", "blue", "Both A and B"), "The answer is C) Both A and B, of course.", "C"),
     ],
 )
 def test_options_that_look_like_letters_or_each_other(options, answer, letter):
     right = [gold for gold in "ABCD"[: len(options)] if reward("choice", answer, expected=gold, options=options)]
-    assert right == [letter]
+    assert right == ([letter] if letter else [])
 
 
 RIGHT_TEXTS = {
     "New Delhi": ["new  delhi", '"New Delhi."', "**Answer:** New Delhi", "The capital is New Delhi.", r"New\ Delhi"],
     "café": ["CAFÉ", "cafe\u0301"],
+    "Paris": ["Therefore, the capital of France is Paris.", "Paris is the answer.", "Paris is the capital of France."],
+    "no": ["No, it is not."],
+    "<b>hi</b>": ["Answer: `<B>hi</B>`."],
     "None": ["none"],
     "R&D": [r"\text{R\&D}"],
     "C++": ["c++."],
@@ -137,6 +191,11 @@ RIGHT_TEXTS = {
 }
 WRONG_TEXTS = {
     "New Delhi": ["Delhi", "It is not New Delhi", "It is Agra or it is New Delhi", "The wrong answer is New Delhi"],
+    "Paris": ["The answer is London and the runner-up is Paris", "London or Paris is the answer", "A mistake is Paris"],
+    "yes": ["Yes, or no", "Yes, no"],
+    "<b>hi</b>": ["<i>hi</i>", "hi"],
+    "{1}": ["[1]"],
+    "__init__": ["init"],
     "C": ["C++", "C#"],
     "5": ["-5", ".5"],
     "007": ["7"],

@@ -92,6 +92,7 @@ REFUSED = {
     "typo.csv": (b"question,anwser\nx,1\n", "Did you mean 'anwser'"),
     "twice.csv": (b"question,answer,answer\nx,1,2\n", "several columns"),
     "unclear.csv": (b"question;answer\nx;1,234\n", "--decimal"),
+    "points.csv": (b"question;answer\nx;1.000\ny;7\n", "--decimal"),
     "russian.csv": ("question,answer\nСколько будет?,1\n".encode("cp1251"), "--charset"),
     "cut.json": (json.dumps(ROWS).encode()[:-1], "cut short"),
     "cut.jsonl.gz": (gzip.compress(JSONL.encode())[:-12], "cannot be read"),
@@ -143,6 +144,26 @@ def test_a_bad_row_is_a_rejection_and_the_import_goes_on(name, data, tmp_path):
     rejections = table(tmp_path / "out", "rejections")
     assert [row["reason"] for row in rejections] == ["malformed_row", "malformed_row", "missing_gold"]
     assert all(row["detail"].startswith("line ") and row["row"] for row in rejections)
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.xlsx"])
+def test_a_typed_number_keeps_its_point_beside_decimal_commas(name, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"question": "A", "answer": 1.125}\n{"question": "B", "answer": "2,5"}')
+    (tmp_path / "a.xlsx").write_bytes(workbook(Quiz=[["question", "answer"], ["A", 1.125], ["B", "2,5"]]))
+    assert tasks(tmp_path / name, tmp_path / "out", kind="number") == [("A", "1.125"), ("B", "2.5")]
+
+
+def test_stray_quotes_never_merge_rows_or_split_a_cell_silently(cli, tmp_path):
+    merged = 'question,answer\nOne?,1\n"Two?,2\nThree?,3\nSize 5",5\n'
+    (tmp_path / "a.csv").write_text(merged)
+    assert (
+        "line 3 has a quoted cell whose lines"
+        in cli("import", "table", tmp_path / "a.csv", "-o", tmp_path / "o", *FLAGS).out
+    )
+    (tmp_path / "a.tsv").write_text(merged.replace(",", "\t"))
+    assert tasks(tmp_path / "a.tsv", tmp_path / "out", kind="number") == [("One?", "1")]
+    (tmp_path / "b.csv").write_text('question,answer\n"Line one\nsays "hi" and\nline three",3\nOne?,1\n')
+    assert tasks(tmp_path / "b.csv", tmp_path / "out", kind="number") == [("One?", "1")]
 
 
 def test_dotted_paths(tmp_path):

@@ -12,7 +12,18 @@ from tests.support.server import Raw, adds, completion, in_turn
 KEY = "sk-test-0123456789"
 
 
-@pytest.mark.parametrize("fault", [Raw(500), Raw(429), Raw(0), Raw(200, '{"choices": []}'), Raw(200, '{"cho')])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Raw(500),
+        Raw(429),
+        Raw(0),
+        Raw(200, '{"choices": []}'),
+        Raw(200, '{"cho'),
+        completion(None, None),
+        completion("1", "abort"),
+    ],
+)
 def test_a_passing_fault_is_retried(fault, serve, tmp_path):
     compendium.run(sums(tmp_path, 1), tmp_path / "run", **serve(in_turn(fault, "100")).launch)
     assert [(row["reward"], row["retries"]) for row in table(tmp_path / "run")] == [(1, 1)]
@@ -36,6 +47,7 @@ def test_a_refused_request_is_not_retried_and_the_run_exits_1(serve, cli, tmp_pa
     [
         (Raw(401, json.dumps({"error": {"message": f"Incorrect key {KEY}"}})), "$OPENAI_API_KEY"),
         (Raw(404, '{"error": {"message": "The model `scripted` does not exist"}}'), "model's name"),
+        (Raw(400, "API key not valid"), "$OPENAI_API_KEY"),
         (Raw(404, "Not Found"), "base URL"),
         (Raw(200, "<html>", [("Content-Type", "text/html")]), "web page"),
     ],

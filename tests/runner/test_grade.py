@@ -57,6 +57,12 @@ def test_a_bad_line_is_named(change, words, cli, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize("change", [{"finish_reason": "abort"}, {"finish_reason": "error", "response": None}])
+def test_a_failed_request_is_not_scored(change, tmp_path):
+    compendium.grade(sums(tmp_path), write_lines(tmp_path / "r.jsonl", [LINE | change]), tmp_path / "run")
+    assert table(tmp_path / "run")[0]["status"] == "infra_error"
+
+
 def test_a_source_row_that_fits_several_specs_is_an_error(cli, tmp_path):
     for name in "ab":
         write_lines(tmp_path / f"{name}.json", [{"q": name, "a": 1}] * 2)

@@ -2,12 +2,13 @@ import asyncio
 import json
 import threading
 
+import pyarrow.parquet as pq
 import pytest
 
 import compendium
 from compendium.store import journal
 from tests.support.files import sums, table
-from tests.support.server import adds, calling, in_turn
+from tests.support.server import Raw, adds, calling, in_turn
 
 
 def test_a_result_row(serve, tmp_path):
@@ -27,6 +28,23 @@ def test_the_file_tool(serve, tmp_path):
     assert compendium.run(sums(tmp_path, 1), tmp_path / "run", encoding="file", **model.launch)["score"] == 1
     results = [message["content"][:5] for message in model.requests[-1]["messages"] if message["role"] == "tool"]
     assert results == ["Error", "Error", "Error", "Wrote"]
+
+
+@pytest.mark.parametrize(
+    ("status", "outcome"), [(400, ("graded", 0, "refused")), (500, ("infra_error", None, "error"))]
+)
+def test_a_model_that_makes_its_next_request_fail_is_still_graded(status, outcome, serve, tmp_path):
+    model = serve(in_turn(calling(("write_file", {"path": "answer.txt", "content": "999"})), Raw(status)))
+    compendium.run(sums(tmp_path, 1), tmp_path / "run", encoding="file", retries=0, **model.launch)
+    assert [(row["status"], row["reward"], row["stop_reason"]) for row in table(tmp_path / "run")] == [outcome]
+
+
+def test_an_edited_shard_is_a_changed_dataset(cli, tmp_path):
+    argv = ["run", sums(tmp_path), "-o", tmp_path / "run", "--agent", "null"]
+    assert cli(*argv).code == 0
+    shard = tmp_path / "sums" / "specs" / "part-00000.parquet"
+    pq.write_table(pq.read_table(shard).take([1, 0, 2]), shard)
+    cli(*argv).refused("dataset.files was")
 
 
 def test_a_reply_is_not_a_file(serve, tmp_path):
@@ -60,6 +78,13 @@ def test_a_changed_launch_is_refused(flags, words, serve, cli, tmp_path):
     argv = ["run", sums(tmp_path), "-o", tmp_path / "run", *serve(adds).flags]
     assert cli(*argv).code == 0
     cli(*argv, *flags).refused(words)
+
+
+def test_a_launch_that_the_server_refused_can_be_changed(serve, cli, tmp_path):
+    model = serve(lambda request: Raw(400, "unsupported") if "top_p" in request else adds(request))
+    argv = ["run", sums(tmp_path), "-o", tmp_path / "run", *model.flags]
+    assert (cli(*argv, "--top-p", 1).code, cli(*argv).code) == (1, 0)
+    assert [row["reward"] for row in table(tmp_path / "run")] == [1] * 3
 
 
 def test_a_changed_dataset_is_refused(cli, tmp_path):
@@ -109,6 +134,10 @@ def test_the_progress_bar_shows_rate_score_and_errors(serve, cli, tmp_path):
     [
         ([], "--model NAME with --base-url"),
         (["--agent", "oracle", "-n", "0"], "--samples"),
+        (["--agent", "oracle", "--timeout", "inf"], "--timeout"),
+        (["--extra-body", '{"seed": 99999999999999999999999}'], "--extra-body"),
+        (["--extra-body", '{"api_key": "x"}'], "cannot hold a key"),
+        (["--model", "m", "--base-url", "http://me:pa/ss@127.0.0.1:1/v1"], "'http://127.0.0.1:1/v1' is not"),
         (["--model", "m", "--base-url", "localhost:8000"], "not a base URL"),
         (["--model", "m", "--base-url", "http://127.0.0.1:1", "--api-key-env", "sk-UNSET"], "not the key"),
     ],

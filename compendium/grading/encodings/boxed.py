@@ -8,19 +8,36 @@ from compendium.grading.encodings import SHORT_KINDS
 from compendium.grading.reply import Decoded, NoAnswer, Reply, found, visible
 
 _OPEN = re.compile(r"\\boxed\s*\{")
+_JOINT = re.compile(r"(?:[$ ]|\\[() ]){0,6}(?:,? ?(?:or|and)|,|\\text\{ ?(?:or|and) ?\})(?:[$ ]|\\[() ]){0,6}")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 
 
-def last_box(text: str) -> Decoded | NoAnswer:
-    starts = [opening.end() for opening in _OPEN.finditer(text)]
-    if not starts:
-        return NoAnswer("no_boxed_answer")
+def _end_of_box(text: str, start: int, limit: int) -> int | None:
     depth = 1
-    for brace in _BRACE.finditer(text, starts[-1]):
+    for brace in _BRACE.finditer(text, start, limit):
         depth += (brace[0] == "{") - (brace[0] == "}")
         if depth == 0:
-            return found(text[starts[-1] : brace.start()])
-    return NoAnswer("unclosed_answer")
+            return brace.start()
+    return None
+
+
+def last_box(text: str) -> Decoded | NoAnswer:
+    """Boxes that only a comma, "and" or "or" joins are one answer: a list, or a hedge."""
+    boxes = list(_OPEN.finditer(text))
+    if not boxes:
+        return NoAnswer("no_boxed_answer")
+    last = boxes.pop()
+    end = _end_of_box(text, last.end(), len(text))
+    if end is None:
+        return NoAnswer("unclosed_answer")
+    parts, limit = [text[last.end() : end]], last.start()
+    for box in reversed(boxes):
+        end = _end_of_box(text, box.end(), limit)
+        if end is None or not (joint := _JOINT.fullmatch(text, end + 1, limit)):
+            break
+        parts += [" or " if "or" in joint[0] else ", ", text[box.end() : end]]
+        limit = box.start()
+    return found("".join(reversed(parts)))
 
 
 class Boxed:

@@ -7,8 +7,8 @@ import re
 from compendium.grading.encodings import SHORT_KINDS
 from compendium.grading.reply import Decoded, NoAnswer, Reply, visible
 
-# A line that only closes a fence or a math display is as good as empty.
-_CLOSERS = frozenset({"", "```", "$$", "\\]", "\\)"})
+# A line that only closes a fence or a math display, or draws a rule, is as good as empty.
+_CLOSERS = frozenset({"", "```", "---", "$$", "\\]", "\\)"})
 _LINE_END = re.compile(r"[\r\n]")
 
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import ClassVar
 
-from compendium.grading.markup import MAX_ANSWER_CHARS, NEGATION, after_label, fold, undress
+from compendium.grading.markup import DISBELIEF, MAX_ANSWER_CHARS, NEGATION, after_label, fold, undress
 from compendium.grading.verdict import Verdict, judged
+from compendium.grading.verifiers.number import NotOneNumber, read_number
 from compendium.grading.verifiers.text import trim
 
 LETTERS = ascii_uppercase
 
-_LEADING = re.compile(r"(?:(?i:option|choice|letter) )?[(\[]?([A-Za-z])(?:[)\].:,]+ ?-? ?| - | |$)(.*)")
+_LEADING = re.compile(r"(?:(?i:option|choice|letter) )?[(\[]?([A-Za-z])(?:[)\].:,]+ ?(?:- )?| - | |$)(.*)")
 _LETTER = re.compile(
     r"(?<![\w'°^\\])(?<!\w[-.])([A-Z])(?![\w'+#]|[-.][a-z]|\.[A-Z]\.)"
     r"|(?<!\w)\(([a-z])\)|\b(?i:option|choice|letter) ([a-z])\b"
@@ -22,13 +23,26 @@ _LETTER = re.compile(
 _WORD_FOLLOWS = re.compile(r" (?!(?:or|and|is|was|because|since|as|but|seems|looks|fits|best|not)\b)[a-z0-9]")
 _PRONOUN_FOLLOWS = re.compile(r" (?!(?:or|and|is|because|since|as|but)\b)[a-z]")
 _DENIED_BEFORE = re.compile(
-    rf"(?:{NEGATION}|\b(?:rather than|instead of|unlike|rules? out|eliminates?))"
+    rf"(?:{NEGATION}|{DISBELIEF}|\b(?:rather than|instead of|unlike|rules? out|eliminates?))"
     r"(?: (?:option|choice|an?|the))?[ (\"']*$",
     re.IGNORECASE,
 )
-_DENIED_AFTER = re.compile(r"[)\"']* (?:is (?:not|wrong|incorrect|false)|isn't|cannot|can't)\b", re.IGNORECASE)
+_DENIED_AFTER = re.compile(
+    r"[)\"']* (?:is (?:not|wrong|incorrect|false|too|close)|isn't|cannot|can't"
+    r"|(?:is|can be) (?:ruled out|eliminated))\b",
+    re.I,
+)
+_RETRACTION = re.compile(r"[.,;!] (?:(?:but|no),? )?(?:actually|wait|on second thoughts?)\b", re.IGNORECASE)
+# An option's text is offered only where it is the whole of a subject or a predicate: "West Virginia" is not "Virginia".
+_OPENS = re.compile(
+    r"(?:^|[,;:.=]|(?<!\w)\(|(?:\b(?:is|are|was|were|be|equals?|choose|pick|select|say|go with|so|thus|hence|therefore)"
+    r"|'s) )(?: ?(?:the|an?|probably|clearly|definitely|most likely|called|in) )* ?[\"']?$",
+    re.IGNORECASE,
+)
+_CLOSES = re.compile(r"[\"')]*(?:$|[,;:.!](?: |$)| [(-]| (?:is|are|was|were|has|have|because|since|as|which)\b)")
 _OR_BEFORE = re.compile(r"(?:\bor(?: maybe| perhaps| possibly)?(?: option| choice)?|/)[ (\"']*$", re.IGNORECASE)
 _OR_AFTER = re.compile(r"[)\"',.]* ?\(?(?:or\b|/|maybe\b|perhaps\b|possibly\b)|(?:,| and)? (?-i:[a-z])\.?$", re.I)
+_BARE_NUMBER = re.compile(r"-?(?:[1-9][\d,]*|0)(?:[./]\d+)?")
 _BESIDE = re.compile(r"[ ()\[\].:,&-]*(?:and )?")
 
 
@@ -46,7 +60,9 @@ def _option_mentions(text: str, options: dict[str, str]) -> list[_Mention]:
         return []
     choices = "|".join(map(re.escape, sorted(by_text, key=len, reverse=True)))
     hits = re.finditer(rf"(?<![\w/-])(?<!\d[.,])(?:{choices})(?![\w/]|[.,]\d|-\w)", text, re.IGNORECASE)
-    return [_Mention(by_text[hit[0].lower()], *hit.span()) for hit in hits if hit[0].lower() in by_text]
+    by_text |= {option: letter for letter, option in options.items()}  # CO is not Co.
+    letters = ((by_text.get(hit[0]) or by_text.get(hit[0].lower()), hit.span()) for hit in hits)
+    return [_Mention(letter, *span) for letter, span in letters if letter]
 
 
 def _is_letter(text: str) -> bool:
@@ -72,14 +88,30 @@ def _asserted(text: str, mentions: list[_Mention]) -> list[_Mention]:
     return [
         mention
         for mention in mentions
-        if not _DENIED_BEFORE.search(text, max(0, mention.start - 40), mention.start)
+        if not _DENIED_BEFORE.search(text, max(0, mention.start - 50), mention.start)
         and not _DENIED_AFTER.match(text, mention.end)
     ]
+
+
+def _by_value(text: str, options: dict[str, str]) -> set[str]:
+    """The options that are bare numbers, and have the one value that `text` gives."""
+    try:
+        value = read_number(text)
+        return {k for k, option in options.items() if _BARE_NUMBER.fullmatch(option) and read_number(option) == value}
+    except NotOneNumber:
+        return set()
 
 
 def _in_sentence(text: str, options: dict[str, str]) -> set[str]:
     named = _option_mentions(text, options)
     letters, named = _asserted(text, _letter_mentions(text, options, named)), _asserted(text, named)
+    if _RETRACTION.search(text) or text.endswith(":"):
+        return set()
+    if not letters and len({mention.letter for mention in named}) < 2:
+        if by_value := _by_value(text, options):
+            return by_value
+        if not any(_OPENS.search(text, max(0, m.start - 40), m.start) and _CLOSES.match(text, m.end) for m in named):
+            return set()
     if len({mention.letter for mention in letters}) == 1:
         # An explanation may speak of other options. Only a text set right beside the letter is offered with it.
         first, last = letters[0], letters[-1]

@@ -13,7 +13,7 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import ClassVar
 
-from compendium.grading.markup import HEDGE, MAX_ANSWER_CHARS, NEGATION, after_label, undress
+from compendium.grading.markup import DISBELIEF, HEDGE, MAX_ANSWER_CHARS, NEGATION, after_label, undress
 from compendium.grading.numerals import WORDS, Numeral, numerals, respell, spelled_out
 from compendium.grading.verdict import Verdict, judged
 
@@ -24,10 +24,14 @@ _CLAUSE = re.compile(
     re.IGNORECASE,
 )
 _EQUALS = re.compile(r"(?<![<>!])=|≈|\b(?:equals|is equal to)\b(?<!not equals)")
-_LIST_MARK = re.compile(r"(?:\d{1,2}[.)]|Step \d{1,2}[.:]) (?=[A-Za-z].*\d)")
+_LIST_MARK = re.compile(r"\d{1,2}[.)] (?=[A-Za-z].*\d|(?!That|This|I |Hope)[A-Z]\w* \w)|Step \d{1,2}\b[.:]? ?")
+_THOUSANDS = re.compile(r"([$€£¥₹][\d.,]{1,20})K\b")  # Without the currency it is kelvin.
+_UNSOLVED = re.compile(r"(?:\d+[a-z](?: ?[-+] ?\d+)?|[a-z] ?[-+*/^] ?\d+) ?= ?-?[\d.]+")
+_AFTERTHOUGHT = re.compile(r"(?:,| \(| and) ?not \$?-?[\d.,/]+[A-Za-z ]{0,20}\)?\.?$")
 _NUMBER_WORD = rf"(?:{'|'.join(WORDS)})\b"
 _SPOILS_BEFORE = re.compile(
-    rf"(?:{NEGATION}|\b(?:more|less|greater|fewer|larger|smaller|bigger|other) than|\b(?:root|log|half|twice) of"
+    rf"(?:{NEGATION}|{DISBELIEF}|\b(?:twice|thrice|problem|question)|^(?:at least|at most|up to|over|under)"
+    rf"|\b(?:more|less|greater|fewer|larger|smaller|bigger|other) than|\b(?:root|log|half|twice) of"
     rf"|\b(?:sqrt|log|ln|sin|cos|tan|exp)|{_NUMBER_WORD} (?:or|to)|(?<![-=])[<>]=?|!=|[≠≤≥±√∛^/]|\+/?-"
     r"|(?:\b[a-z]|[)}π]) ?[-+*]|\w ?\+|\|)[ ({$]*$",
     re.IGNORECASE,
@@ -35,6 +39,8 @@ _SPOILS_BEFORE = re.compile(
 _SPOILS_AFTER = re.compile(
     rf"[)}} ]*(?:[+^π√±≠≤≥<>]|(?:pi|sqrt|squared|cubed|factorial)\b|[-*/] ?(?:[(\\π]|(?:pi|[a-gi-rt-z])\b)"
     rf"|(?:or|to) (?:{_NUMBER_WORD}|more\b|less\b|fewer\b)|(?:and a )?half\b|is (?:not|wrong|incorrect)\b|isn't\b)"
+    rf"| (?:plus|minus|times|over|point|divided by|or so, maybe) {_NUMBER_WORD}| [xyz]{{1,2}}\.?$"
+    r"| (?:third|(?:four|fif|six|seven|eigh|nin|ten|hundred|thousand)th)s\b"
     r"|[abeinqruvwxyz]\b|_|(?:\.\.\.|…)(?<=\d...)|…"
 )
 # Any other LaTeX command (a root, a constant, a function) makes the number part of an expression.
@@ -53,7 +59,7 @@ def _candidates(text: str) -> list[Numeral]:
     if found and (_FOREIGN_COMMAND.search(text) or text.count("\\frac") > sum(n.is_fraction for n in found)):
         raise NotOneNumber("not_a_number")
     for number in found:
-        spoiled = _SPOILS_BEFORE.search(text, max(0, number.start - 40), number.start)
+        spoiled = _SPOILS_BEFORE.search(text, max(0, number.start - 50), number.start)
         if number.value is None or spoiled or _SPOILS_AFTER.match(text, number.end):
             raise NotOneNumber("not_a_number")
     # "6 * 6" holds one value twice, and is not that value.
@@ -101,7 +107,9 @@ def read_number(answer: str) -> Fraction:
     """The one value that `answer` gives. Raises `NotOneNumber`."""
     if len(answer) > MAX_ANSWER_CHARS:
         raise NotOneNumber("answer_too_long")
-    text = respell(undress(answer))
+    text = _AFTERTHOUGHT.sub("", respell(undress(_THOUSANDS.sub(r"\1k", answer))))
+    if _UNSOLVED.fullmatch(text):
+        raise NotOneNumber("not_a_number")
     if re.fullmatch(r"\d+!+", text):
         raise NotOneNumber("not_a_number")  # A factorial; after words it is an exclamation.
     if (mark := _LIST_MARK.match(text)) and not HEDGE.search(text):

@@ -11,8 +11,20 @@ from compendium.grading.verdict import Verdict, judged
 
 # Signs that carry meaning stay: C++ is not C, and -5 is not 5.
 _PUNCTUATION = " .,;:!?¿¡\"'«»„‹›。、「」…"
+_AROUND = f"{_PUNCTUATION}*`$"
 _PAIRS = {"(": ")", "[": "]", "{": "}", "*": "*", "_": "_"}
-_STATEMENT = re.compile(r"([^,;:.?!]{1,200}?)(?: (?:is|are|was|were)|(?<=\b[Ii]t)'s) (.+)")
+_STATEMENT = re.compile(
+    r"(?:(?i:so|thus|hence|therefore|in conclusion), )?([^,;:.?!]{1,200}?)(?: (?:is|are|was|were)|(?<=\b[Ii]t)'s) (.+)"
+)
+_SUBJECT = re.compile(
+    r"(?!(?:the|it|this|that|my|so|thus|therefore|hence|answer)\b)"
+    r"([^,;:]{1,200}?) (?:is|was) (?:the [^,;:]+|correct\.?)"
+    r"|(yes|no)[,.!] .+",
+    re.IGNORECASE,
+)
+_DOUBTED = re.compile(r"\b(?:or|but|maybe|perhaps|yes|no|wrong|incorrect)\b", re.IGNORECASE)
+# In a gold, these are the answer itself and not its decoration.
+_LITERAL = re.compile(r"</?\w+>|^_.*_$|^[\[{]")
 
 
 def trim(text: str) -> str:
@@ -37,9 +49,18 @@ def readings(answer: str) -> list[str]:
     found = [whole]
     if labelled := after_label(whole):
         found.append(labelled)
-    if (statement := _STATEMENT.fullmatch(found[-1])) and not doubts(statement[1]):
+    if (subject := _SUBJECT.fullmatch(whole)) and not labelled and not _DOUBTED.search(whole, 3):
+        found.append(subject[1] or subject[2])
+    elif not labelled and (statement := _STATEMENT.fullmatch(whole)) and not doubts(statement[1]):
         found.append(statement[2])
     return [trim(text).casefold() for text in found]
+
+
+def _spells(answer: str, gold: str) -> bool:
+    """Whether `answer` is `gold` with all its brackets and tags."""
+    whole = fold(answer)
+    texts = (text.replace("\\{", "{").replace("\\}", "}") for text in (whole, after_label(whole) or whole))
+    return fold(gold).strip(_AROUND).casefold() in {text.strip(_AROUND).casefold() for text in texts}
 
 
 @dataclass(frozen=True)
@@ -66,5 +87,5 @@ class Text:
         if self.exact:
             return judged(answer in golds, answer)
         offered = readings(answer)
-        right = not {normal(gold) for gold in golds}.isdisjoint(offered)
+        right = any(_spells(answer, gold) if _LITERAL.search(gold) else normal(gold) in offered for gold in golds)
         return judged(right, normal(self.expected) if right else offered[-1])

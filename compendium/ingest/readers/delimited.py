@@ -20,6 +20,7 @@ from compendium.ingest.readers.text import is_fence, lines, open_text
 from compendium.ingest.sources import SourceFile
 
 _SEPARATORS = ",;\t|"
+_MOST_NOTES = 5
 
 
 def _records(numbered: Iterable[tuple[int, str]], separator: str) -> Iterator[Cells]:
@@ -33,19 +34,27 @@ def _records(numbered: Iterable[tuple[int, str]], separator: str) -> Iterator[Ce
             taken.append(line)
             yield line[1]
 
+    broken = False  # A quoted cell was left open, and its other lines are still to come.
     while True:
         try:
             for values in csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=True):
                 number, line = taken[0]
+                widths = {text.count(separator) for _, text in taken}
+                merged = len(taken) > 1 and widths == {len(values) - 1} != {0}
                 taken.clear()
-                if any(map(str.strip, values)) and not is_fence(line):
-                    yield Cells(f"line {number}", values)
+                if broken and line.count('"') % 2:
+                    broken = False
+                    yield Cells(f"line {number}", [line], "is the end of a cell whose quotes are broken")
+                elif any(map(str.strip, values)) and not is_fence(line):
+                    yield Cells(f"line {number}", values, may_be_several=merged)
             return
         except csv.Error:
             number, line = taken[0]
             again.extendleft(reversed(taken[1:]))
             taken.clear()
-            yield _loosely(f"line {number}", line.rstrip("\n"), separator)
+            cells = _loosely(f"line {number}", line.rstrip("\n"), separator)
+            broken = broken or cells.problem is not None
+            yield cells
 
 
 def _loosely(where: str, line: str, separator: str) -> Cells:
@@ -59,6 +68,20 @@ def _loosely(where: str, line: str, separator: str) -> Cells:
             return Cells(where, values)
         at = found.end()
     return Cells(where, [line], 'has a quote that is not closed; inside a quoted cell, write a quote as ""')
+
+
+def _unmerged(file: SourceFile, cells: Cells, separator: str) -> Cells:
+    """Two stray quotes make one cell of the rows between them. Only commas are common enough in text to excuse that."""
+    if not cells.may_be_several:
+        return cells
+    problem = (
+        'has a quoted cell whose lines each look like a row; if they are rows, quote their cells and write " as ""'
+    )
+    if separator != ",":
+        return cells._replace(problem=problem)
+    if len(file.notes) < _MOST_NOTES:
+        file.note(f"{cells.where} {problem}")
+    return cells
 
 
 def read_delimited(file: SourceFile, layout: Layout) -> Iterator[Row]:
@@ -77,5 +100,5 @@ def read_delimited(file: SourceFile, layout: Layout) -> Iterator[Row]:
             if not fits[separator]:
                 raise no_header(file, list(chain(*tops.values())), layout)
         body = islice(_records(chain(head, numbered), separator), skip, None)
-        for row in table_rows(file, header, body, layout):
+        for row in table_rows(file, header, (_unmerged(file, cells, separator) for cells in body), layout):
             yield row._replace(decimal_comma_likely=True) if separator == ";" else row

@@ -46,6 +46,7 @@ class Cells(NamedTuple):
     where: str
     values: Sequence[str]
     problem: str | None = None
+    may_be_several: bool = False
 
 
 def row_of(where: str, data: dict[str, Any], text: str | None = None) -> Row:
@@ -88,9 +89,9 @@ def table_rows(file: SourceFile, header: Sequence[str], body: Iterable[Cells], l
             raise CompendiumError(f"{file}: {error}") from None
     names = [name if name and name not in header[:at] else f"column {at + 1}" for at, name in enumerate(header)]
     unnamed = {name for name, given in zip(names, header, strict=True) if not given}
-    for where, values, problem in body:
+    for where, values, problem, _ in body:
         if problem:
-            yield bad_row(where, "".join(values), problem)
+            yield bad_row(where, " ".join(values), problem)
         elif any(map(str.strip, values[len(names) :])):
             problem = f"has {len(values)} cells under a header of {len(names)}; put quotes around text with a separator"
             yield bad_row(where, json.dumps(values, ensure_ascii=False), problem)

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from compendium.errors import CompendiumError, clip, nearest
-from compendium.ingest.cells import find_name
+from compendium.ingest.cells import NumberCell, find_name
 from compendium.ingest.readers.parquet import seekable
 from compendium.ingest.readers.rows import HEADER_SEARCH_ROWS, Cells, Layout, Row, header_at, no_header, table_rows
 from compendium.ingest.sources import SourceFile
@@ -37,7 +37,7 @@ def _text(cell: Any) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
-        return _number(value, cell.number_format or "")
+        return NumberCell(_number(value, cell.number_format or ""))
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     return str(value).replace("_x000D_", "")
