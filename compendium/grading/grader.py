@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from compendium.grading.context import Context, Fault, InvalidTask, Services
 from compendium.grading.encodings import ENCODINGS
 from compendium.grading.encodings.source import SOURCE, decode_as_source
 from compendium.grading.registry import RegistryError
-from compendium.grading.reply import MAX_REPLY_CHARS, NoAnswer, Reply
-from compendium.grading.verdict import Status, Verdict, infra_error, invalid_task, judged
-from compendium.grading.verifiers import VERIFIERS, Verifier
+from compendium.grading.reply import ANSWER_FILE, MAX_REPLY_CHARS, Decoded, NoAnswer, Reply
+from compendium.grading.verdict import Status, Verdict, checked, infra_error, invalid_task, judged
+from compendium.grading.verifiers import Verifier, load_verifier
+
+_QUICK_CHARS = 50_000
+_NO_SERVICES = Services()
 
 
 class Grader(NamedTuple):
@@ -23,9 +27,12 @@ class Grader(NamedTuple):
     version: int
     settings: Mapping[str, Any]
     source_rule: Mapping[str, Any] | None = None
+    question: str = ""
+    oracle: str | None = None
+    files: Mapping[str, str] | None = None
 
-    def grade(self, reply: Reply) -> Verdict:
-        """Never raises: a fault comes back as a verdict with no reward."""
+    def grade(self, reply: Reply, services: Services = _NO_SERVICES) -> Verdict:
+        """A fault comes back as a verdict with no reward. Raises only `WouldBlock`, if `services` ask for it."""
         try:
             verifier = load_verifier(self.verifier, self.version, self.settings)
             encoding = None if self.encoding == SOURCE else ENCODINGS[self.encoding]
@@ -35,32 +42,50 @@ class Grader(NamedTuple):
             return invalid_task("bad_verifier_settings", f"verifier {self.verifier!r}: {error}")
         except Exception as error:
             return infra_error("verifier_crashed", repr(error))
-        if len(reply.text) > MAX_REPLY_CHARS or (reply.files and max(map(len, reply.files.values())) > MAX_REPLY_CHARS):
+        context, size = Context(services, self.question, self.oracle, self.files or {}), reply.size()
+        if size > MAX_REPLY_CHARS:
             return judged(False, wrong="reply_too_long")
+        if size > _QUICK_CHARS:
+            context.block()
         try:
             decoded = encoding.decode(reply, self.kind) if encoding else decode_as_source(reply, self.source_rule or {})
             if isinstance(decoded, NoAnswer):
-                return Verdict(Status.EXTRACTION_ERROR, reason=decoded.reason)
-            verdict = _checked(verifier.verify(decoded.answer))
+                metrics = self._elsewhere(reply, verifier, context)
+                return Verdict(Status.EXTRACTION_ERROR, reason=decoded.reason, metrics=metrics)
         except Exception as error:
             return infra_error("verifier_crashed", repr(error))
-        return (
-            verdict if decoded.well_formed else verdict._replace(metrics={**verdict.metrics, "malformed_envelope": 1})
-        )
+        verdict = _verify(verifier, decoded.answer, context)
+        if decoded.well_formed:
+            return verdict
+        return verdict._replace(metrics={**verdict.metrics, "malformed_envelope": 1})
+
+    def _other_readings(self, reply: Reply) -> Iterator[Decoded | NoAnswer]:
+        if self.kind == "code" and not reply.files:  # Code with no fence is what the file would have held.
+            reply = reply._replace(files={ANSWER_FILE: reply.text})
+        for name in ENCODINGS.bundled:
+            if name != self.encoding and self.kind in ENCODINGS[name].kinds:
+                yield ENCODINGS[name].decode(reply, self.kind)
+
+    def _elsewhere(self, reply: Reply, verifier: Verifier, context: Context) -> dict[str, float]:
+        """Whether a reply that has no answer in this encoding is right in another. Nothing, if that cannot be told."""
+        if self.encoding == SOURCE:
+            return {}
+        rewards = set()
+        for answer in dict.fromkeys(
+            found.answer for found in self._other_readings(reply) if isinstance(found, Decoded)
+        ):
+            rewards.add(_verify(verifier, answer, context).reward)
+            if 1 in rewards:
+                return {"right_in_other_encoding": 1}
+        return {} if None in rewards else {"right_in_other_encoding": 0}
 
 
-def load_verifier(kind: str, version: int, settings: Mapping[str, Any]) -> Verifier:
-    verifier = VERIFIERS[kind]
-    if version > verifier.version:
-        raise RegistryError(
-            f"the task needs version {version} of the verifier {kind!r}, and {verifier.version} is installed; upgrade."
-        )
-    return verifier(**settings)
-
-
-def _checked(verdict: Verdict) -> Verdict:
-    """A plug-in's mistake must not become a score."""
-    reward = verdict.reward
-    if (reward is None or not 0 <= reward <= 1) if verdict.status is Status.GRADED else reward is not None:
-        raise ValueError(f"a verdict with status {verdict.status} cannot have the reward {reward}")
-    return verdict
+def _verify(verifier: Verifier, answer: str, context: Context) -> Verdict:
+    try:
+        return checked(verifier.verify(answer, context))
+    except Fault as fault:
+        return infra_error(*fault.args)
+    except InvalidTask as fault:
+        return invalid_task(*fault.args)
+    except Exception as error:
+        return infra_error("verifier_crashed", repr(error))

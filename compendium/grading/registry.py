@@ -13,9 +13,9 @@ class RegistryError(LookupError):
 
 
 class Registry(Generic[T]):
-    def __init__(self, noun: str, bundled: dict[str, str]) -> None:
+    def __init__(self, noun: str, bundled: dict[str, str], group: str | None = None) -> None:
         self.noun = noun
-        self.group = f"compendium.{noun}s"
+        self.group = group or f"compendium.{noun}s"
         self.bundled = bundled
         self._loaded: dict[str, T] = {}
         self._plugins: dict[str, str] | None = None

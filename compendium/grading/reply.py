@@ -20,6 +20,11 @@ class Reply(NamedTuple):
     """The last message."""
     files: Mapping[str, str] = MappingProxyType({})
     """What the model wrote, by relative path."""
+    calls: tuple[tuple[str, str], ...] = ()
+    """The last message's tool calls: each one's name, and its arguments as the model wrote them."""
+
+    def size(self) -> int:
+        return max(len(self.text), sum(map(len, self.files.values())), sum(len(text) for _, text in self.calls))
 
 
 class Decoded(NamedTuple):
@@ -53,7 +58,12 @@ def visible(text: str) -> str:
     return "\n".join(filter(None, kept))
 
 
-def found(answer: str, well_formed: bool = True) -> Decoded | NoAnswer:
-    """The contents of an envelope. An empty one is no answer."""
-    answer = answer.strip()
+def found(answer: str, well_formed: bool = True, kind: str = "text") -> Decoded | NoAnswer:
+    """The contents of an envelope. An empty one is no answer. Code and documents keep their first line's indent."""
+    start = len(answer) - len(answer.lstrip())
+    if kind in ("code", "structured"):
+        start = answer.rfind("\n", 0, start) + 1
+        # One space after a tag is no indent.
+        start += answer[start : start + 2].startswith(" ") and not answer[start : start + 2].isspace()
+    answer = answer[start:].rstrip()
     return Decoded(answer, well_formed) if answer else NoAnswer("empty_answer")

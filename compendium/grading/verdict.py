@@ -31,6 +31,8 @@ class Verdict(NamedTuple):
     """The answer as the verifier read it. Equal answers have equal text, so that they can be counted in a vote."""
     detail: str = ""
     metrics: Mapping[str, float] = MappingProxyType({})
+    judge_calls: tuple[Mapping[str, Any], ...] = ()
+    """The `model`, `messages` and `reply` of each call to a judge."""
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict() | {"status": self.status.value, "metrics": dict(self.metrics)}
@@ -41,6 +43,19 @@ def judged(right: bool, answer: str | None = None, wrong: str = "mismatch", deta
     if right:
         return Verdict(Status.GRADED, 1.0, "correct", answer)
     return Verdict(Status.GRADED, 0.0, wrong, answer, detail)
+
+
+def checked(verdict: Verdict) -> Verdict:
+    """A plug-in's mistake must not become a score, or a row that cannot be stored."""
+    status, reward = Status(verdict.status), verdict.reward
+    if (reward is None or not 0 <= reward <= 1) if status is Status.GRADED else reward is not None:
+        raise ValueError(f"a verdict with status {status} cannot have the reward {reward}")
+    if not all(isinstance(text, str) for text in (verdict.reason, verdict.detail, verdict.answer or "")):
+        raise ValueError("a verdict's reason, answer and detail are text")
+    if verdict.metrics or status is not verdict.status or type(reward) is not float:
+        metrics = {str(name): float(value) for name, value in verdict.metrics.items()}
+        return verdict._replace(status=status, reward=None if reward is None else float(reward), metrics=metrics)
+    return verdict
 
 
 def infra_error(reason: str, detail: str) -> Verdict:

@@ -2,26 +2,58 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, Protocol
+from collections.abc import Mapping
+from typing import Any, ClassVar, Protocol
 
-from compendium.grading.registry import Registry
+from compendium.grading.context import Context
+from compendium.grading.registry import Registry, RegistryError
 from compendium.grading.verdict import Verdict
 
 
 class Verifier(Protocol):
-    """A frozen standard dataclass whose fields are its settings. Settings that cannot work raise `ValueError`."""
+    """A frozen standard dataclass whose fields are its settings. Settings that cannot work raise `ValueError`.
+
+    It may also have `needs` (`sandbox`, `judge`), `libraries` and `sandbox_packages` (the modules that it loads on use,
+    here and in the sandbox), and `check(context)`: a slower test of its settings at import, which raises `ValueError`.
+    """
 
     version: ClassVar[int]
     """Raised when the meaning of a setting changes."""
 
-    def verify(self, answer: str) -> Verdict: ...
+    def verify(self, answer: str, context: Context) -> Verdict: ...
 
 
 VERIFIERS: Registry[type[Verifier]] = Registry(
     "verifier",
     {
         "number": "compendium.grading.verifiers.number:Number",
+        "math": "compendium.grading.verifiers.math:Math",
         "choice": "compendium.grading.verifiers.choice:Choice",
         "text": "compendium.grading.verifiers.text:Text",
+        "constraints": "compendium.grading.verifiers.constraints:Constraints",
+        "schema": "compendium.grading.verifiers.structured:Schema",
+        "structure": "compendium.grading.verifiers.structured:Structure",
+        "action": "compendium.grading.verifiers.action:Action",
+        "stdio": "compendium.grading.verifiers.code:Stdio",
+        "function": "compendium.grading.verifiers.code:Function",
+        "pytest": "compendium.grading.verifiers.code:Pytest",
+        "script": "compendium.grading.verifiers.code:Script",
+        "reference": "compendium.grading.verifiers.judged:Reference",
+        "rubric": "compendium.grading.verifiers.judged:Rubric",
+        "combined": "compendium.grading.verifiers.combined:Combined",
     },
 )
+
+
+def load_verifier(kind: str, version: int, settings: Mapping[str, Any]) -> Verifier:
+    verifier = VERIFIERS[kind]
+    if version > verifier.version:
+        raise RegistryError(
+            f"the task needs version {version} of the verifier {kind!r}, and {verifier.version} is installed; upgrade."
+        )
+    return verifier(**settings)
+
+
+def check(verifier: Verifier, context: Context) -> None:
+    if hasattr(verifier, "check"):
+        verifier.check(context)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import ClassVar
 
+from compendium.grading.context import Context
 from compendium.grading.markup import DISBELIEF, MAX_ANSWER_CHARS, NEGATION, after_label, fold, undress
 from compendium.grading.verdict import Verdict, judged
 from compendium.grading.verifiers.number import NotOneNumber, read_number
@@ -163,7 +164,7 @@ class Choice:
         if not all(map(fold, self.options)):
             raise ValueError("an option is empty")
 
-    def verify(self, answer: str) -> Verdict:
+    def verify(self, answer: str, context: Context) -> Verdict:
         if len(answer) > MAX_ANSWER_CHARS:
             return judged(False, wrong="answer_too_long")
         if answer in tuple(LETTERS[: len(self.options)]):

@@ -13,6 +13,7 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import ClassVar
 
+from compendium.grading.context import Context
 from compendium.grading.markup import DISBELIEF, HEDGE, MAX_ANSWER_CHARS, NEGATION, after_label, undress
 from compendium.grading.numerals import WORDS, Numeral, numerals, respell, spelled_out
 from compendium.grading.verdict import Verdict, judged
@@ -151,7 +152,7 @@ class Number:
         except NotOneNumber:
             raise ValueError(f"{self.expected[:80]!r} is not one number") from None
 
-    def verify(self, answer: str) -> Verdict:
+    def verify(self, answer: str, context: Context) -> Verdict:
         if integer := _INTEGER.fullmatch(answer):
             return judged(integer[1] == self.expected or integer[1] == self.gold(), integer[1])
         try:

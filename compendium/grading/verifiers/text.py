@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import ClassVar
 
+from compendium.grading.context import Context
 from compendium.grading.markup import MAX_ANSWER_CHARS, after_label, doubts, fold, undress
 from compendium.grading.verdict import Verdict, judged
 
@@ -80,7 +81,7 @@ class Text:
             if len(gold) > MAX_ANSWER_CHARS // 2:
                 raise ValueError(f"an expected text is longer than {MAX_ANSWER_CHARS // 2:,} characters")
 
-    def verify(self, answer: str) -> Verdict:
+    def verify(self, answer: str, context: Context) -> Verdict:
         golds = (self.expected, *self.alternatives)
         if len(answer) > MAX_ANSWER_CHARS:
             return judged(False, wrong="answer_too_long")

@@ -1,0 +1,239 @@
+"""Takes the words, units and decoration off an answer, and leaves its mathematics in one spelling."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+from compendium.grading.encodings.boxed import last_box
+from compendium.grading.markup import DISBELIEF, NEGATION, after_label, fold, undress
+from compendium.grading.reply import Decoded
+
+FUNCTIONS = (
+    *("arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "sin", "cos", "tan", "cot", "sec", "csc"),
+    *("ln", "log", "exp", "abs", "sqrt", "cbrt"),
+)
+GREEK = dict(
+    zip(
+        "alpha beta gamma delta epsilon theta lambda mu nu xi pi rho sigma tau phi chi psi omega Delta Omega".split(),  # noqa: SIM905
+        "αβγδεθλμνξπρστφχψωΔΩ",
+        strict=True,
+    )
+)
+_SIGNS = GREEK | {
+    name: sign
+    for sign, names in {
+        "*": "cdot times ast",
+        "/": "div",
+        "±": "pm",
+        "∓": "mp",
+        "≤": "le leq leqslant",
+        "≥": "ge geq geqslant",
+        "<": "lt",
+        ">": "gt",
+        "≠": "ne neq",
+        "≈": "approx",
+        "∈": "in",
+        "∪": "cup",
+        "∖": "setminus backslash",
+        "∞": "infty",
+        "∅": "emptyset varnothing",
+        "°": "circ degree",
+        "|": "mid vert lvert rvert",
+        "⟨": "langle",
+        "⟩": "rangle",
+        "⌊": "lfloor",
+        "⌋": "rfloor",
+        "⌈": "lceil",
+        "⌉": "rceil",
+        "φ": "varphi",
+        "ε": "varepsilon",
+        " or ": "lor vee",
+        " so ": "Rightarrow implies therefore",
+        "\\frac": "dfrac tfrac cfrac",
+        "\\binom": "dbinom tbinom",
+        "": "boxed mathbf textbf mathrm mathit boldsymbol blacksquare checkmark",
+    }.items()
+    for name in names.split()
+}
+# These would not survive `undress`.
+_PROTECT = [
+    (r"(?<=\d)(?:,\\! ?|\{,\}|\\,)(?=\d{3}(?!\d))", ""),
+    (r"\\begin\{(?:[pb]|small)?matrix\}|(?:\\left)?[(\[] ?\\begin\{array\}\{[lcr ]*\}", "⟦"),
+    (r"(?:\\\\ ?)?(?:\\end\{(?:[pb]|small)?matrix\}|\\end\{array\} ?(?:\\right)?[)\]])", "⟧"),
+    (r"\\\\(?=[^⟦⟧]*⟧)(?:\[\d+\w\w\])?", "¶"),
+    (r"\\\\(?=[A-Za-z]{2})", r"\\"),
+    (r"\\\{|\\lbrace", "⦃"),
+    (r"\\\}|\\rbrace", "⦄"),
+    (r"\\mathbb ?(?:\{R\}|R)", "ℝ"),
+    (r"\\(?:left|right)\.", ""),
+    (r"(?<=[\w)])\*\*(?=[-\d(])", "^"),
+    (r"\\(?:text(?:rm|normal)?|mbox|mathrm) ?\{([^{}]*)\}", r" \1 "),
+]
+_RESPELL = [
+    (r"[$€£¥₹]", ""),
+    (r"\^ ?(?:\{ ?° ?\}|°)", "°"),
+    (r"[×·⋅]", "*"),
+    (r"[÷⁄]", "/"),
+    (r"<=|⩽", "≤"),
+    (r">=|⩾", "≥"),
+    (r"(?<= )!=", "≠"),
+    (r"\+/-", "±"),
+    (r"(?<=[)\]]) ?[Uu] ?(?=[(\[])", "∪"),
+    (r"(?<![\\A-Za-z])(?:[Ii]nfinity|inf|oo)\b", "∞"),
+    (rf"(?<![\\A-Za-z])({'|'.join(FUNCTIONS)})(?![a-wzA-Z]|[xy][a-z])", r"\\\1 "),
+    (r"(?<![\\A-Za-z])(?:pi|theta|alpha|beta)(?![A-Za-z])", lambda name: GREEK[name[0]]),
+    (r"(?i)\ball (?:real numbers|reals)\b", "ℝ"),
+    (r"(?i)\bno (?:real )?solutions?\b|\b(?:the )?empty set\b|⦃ ?⦄", "∅"),
+    (r"(?i)\b(?:minus|negative) (?=[\d\\∞])", "-"),
+    (r"(?<=[\d})]) plus (?=[\d\\])", "+"),
+    (r"(?<=[\d})]) times (?=[\d\\])", "*"),
+    (r"(?<=[\d})]) (?:over|divided by|out of) (?=[\d\\])", "/"),
+    (r"(?<=\d) (thousand|million|billion)\b", lambda word: f"*10^{ {'t': 3, 'm': 6, 'b': 9}[word[1][0]] }"),
+    (r"(?<=\w) \(?(?:in )?base[ -](\d+)\)?", r"_{\1}"),
+    (r"(?<=\d)(?:\^\{? ?)?(?:st|nd|rd|th)\b(?: ?\})?", " place "),
+]
+_UNITS = {
+    spelling: names.split("|")[0]
+    for names in (
+        *("°|deg|degree", "rad|radian", "%|percent", "mm|millimeter|millimetre", "cm|centimeter|centimetre"),
+        *("m|meter|metre", "km|kilometer|kilometre", "inch|inches|in", "ft|foot|feet", "yd|yard", "mi|mile"),
+        *("g|gram", "kg|kilogram", "mg|milligram", "lb|pound", "oz|ounce", "L|liter|litre", "mL|ml|milliliter"),
+        *("s|second", "min|minute", "h|hr|hour", "day", "week", "month", "year", "cent", "dollar", "mph", "unit"),
+        *("a.m.|AM", "p.m.|PM"),
+    )
+    for name in names.split("|")
+    for spelling in ((name, f"{name}s") if len(name) > 2 or name in ("lb", "hr") else (name,))
+}
+_UNIT_NAME = "|".join(map(re.escape, sorted(_UNITS, key=len, reverse=True)))
+_UNIT = re.compile(
+    rf"(?<=[\d}})\]π])(?P<gap> ?)(?:(?P<power>square|sq\.?|cubic) )?(?P<name>{_UNIT_NAME})(?![A-Za-z])"
+    rf"(?: ?\^ ?\{{?(?P<raised>[23])\}}?| (?P<after>squared|cubed))?"
+    rf"(?: ?(?:/|per) ?(?P<per>{_UNIT_NAME})(?:\^\{{?2\}}?)?)?"
+    r"(?= ?(?:$|[,.;=≈()\]])| [A-Za-z]{2})"
+)
+_LETTERS = re.compile(rf"(?<![\\A-Za-z])[A-Za-z]+(?:'[a-z]+)?|[^\W\x00-\x7f{''.join(GREEK.values())}ℝ]+")
+_SHORT_WORDS = frozenset(
+    "is or and of to in so if it we no the are not for has was all any its yes odd per sum one two six ten get can you "  # noqa: SIM905
+    "but he she his her our let may way say see".split()
+)
+_WEAK_WORDS = frozenset({"a", "i", "an", "as", "at", "be", "by", "on", "my", "do", "up"})
+_COPULAS = [re.compile(rf"(?i)\b(?:{words})\b") for words in ("is|are|was|be|equals?|get|gives?|becomes?", "so")]
+_SPOILER = re.compile(
+    rf"{NEGATION}|{DISBELIEF}|\b(?:than|at (?:least|most)|up to|root of|squared|cubed|factorial|times|plus|minus|half"
+    r"|twice|between|maybe|perhaps|possibly|wrong|incorrect|step|or)\b",
+    re.IGNORECASE,
+)
+_JOINT = re.compile(r"[ ,]*(?:(or)|and) *", re.IGNORECASE)
+_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+
+
+class NotMath(ValueError):
+    """The message is the verdict's reason."""
+
+
+class Bare(NamedTuple):
+    math: str
+    """Empty if the answer is all words."""
+    units: frozenset[str]
+
+
+def _respelled(text: str) -> str:
+    text = fold(text)
+    if "\\boxed" in text and isinstance(box := last_box(text), Decoded):
+        text = box.answer
+    if not text.isascii():
+        text = re.sub("[⁰¹²³⁴-⁹⁻]+", lambda run: f"^{{{run[0].translate(_SUPERSCRIPTS)}}}", text)
+        text = re.sub("[₀-₉]+", lambda run: f"_{{{unicodedata.normalize('NFKC', run[0])}}}", text)
+        text = re.sub("[¼-¾⅐-⅞]", lambda part: " " + unicodedata.normalize("NFKC", part[0]), text)
+        text = text.replace("√", "\\sqrt ").replace("∛", "\\cbrt ")
+    for pattern, replacement in _PROTECT:
+        text = re.sub(pattern, replacement, text)
+    text = re.sub(r"\\([A-Za-z]+)", lambda name: _SIGNS.get(name[1], name[0]), undress(text))
+    for pattern, respelling in _RESPELL:
+        text = re.sub(pattern, respelling, text)  # type: ignore[call-overload]
+    return " ".join(text.split())
+
+
+def _without_units(text: str, variables: frozenset[str] | None) -> tuple[str, frozenset[str]]:
+    units = set()
+
+    def take(unit: re.Match[str]) -> str:
+        name = unit["name"]
+        # One letter is a unit only after a space, and where the gold has no such variable.
+        if len(name) == 1 and name.isalpha() and (not unit["gap"] or variables is None or name in variables):
+            return unit[0]
+        if name == "in" and re.match(" [A-Za-z]", text[unit.end() : unit.end() + 2]):
+            return unit[0]
+        power = unit["raised"] or {"s": "2", "c": "3", "": ""}[(unit["power"] or unit["after"] or "")[:1]]
+        units.add(f"{_UNITS[name]}{power}{'/' + _UNITS[unit['per']] if unit['per'] else ''}")
+        return ""
+
+    if re.search(r"\\(?:sin|cos|tan|cot|sec|csc)", text):
+        return text, frozenset()  # Its degrees are part of the expression.
+    return _UNIT.sub(take, text), frozenset(units - {"unit", "unit2", "unit3"})
+
+
+def _words(text: str) -> list[re.Match[str]]:
+    """A short run of letters is a product of variables, unless it is a common word."""
+    runs = list(_LETTERS.finditer(text))
+    sure = {
+        run.start()
+        for run in runs
+        if run[0].lower() in _SHORT_WORDS
+        or not run[0].isascii()
+        or (len(run[0]) > 3 and run[0] not in "abcdefgh pqrstuvwxyz" and not run[0].isupper())
+    }
+    ends = {run.end() for run in runs if run.start() in sure}
+
+    def in_prose(run: re.Match[str]) -> bool:
+        beside = text[max(0, run.start() - 2) : run.start()] + text[run.end() : run.end() + 2]
+        return (run.end() + 1 in sure or run.start() - 1 in ends) and not re.search(r"[-+*/^=<>≤≥]", beside)
+
+    return [
+        run
+        for run in runs
+        if run.start() in sure or ((len(run[0]) == 3 or run[0].lower() in _WEAK_WORDS) and in_prose(run))
+    ]
+
+
+def _trimmed(math: str) -> str:
+    math = math.strip(" ,;:?\"'").removeprefix(". ").rstrip(" .,")
+    # Brackets around words are left over at the ends.
+    return math.rstrip(" (").lstrip(" )").rstrip(" .,")
+
+
+def _candidate(text: str) -> str:
+    """The one piece of mathematics that a sentence offers."""
+    words = _words(text)
+    if not words:
+        return _trimmed(text)
+    edges = [0, *(at for word in words for at in word.span()), len(text)]
+    pieces: list[tuple[str, str]] = []  # Each piece of mathematics, after the words before it.
+    before = ""
+    for at in range(0, len(edges), 2):
+        math = _trimmed(text[edges[at] : edges[at + 1]])
+        if re.search(r"[\w∞∅]", math):
+            if pieces and (joint := _JOINT.fullmatch(before)):
+                pieces[-1] = pieces[-1][0], f"{pieces[-1][1]} {'∨' if joint[1] else '∧'} {math}"
+            else:
+                pieces.append((before, math))
+            before = ""
+        before += text[edges[at + 1] : edges[at + 2]] + " " if at + 2 < len(edges) else ""
+    if pieces and any(_SPOILER.search(prose) for prose in (before, *(prose for prose, _ in pieces))):
+        raise NotMath("not_math")
+    # What stands before "is" names the thing asked for.
+    start = next((at for copula in _COPULAS for at, (prose, _) in enumerate(pieces) if copula.search(prose)), 0)
+    offered = list(dict.fromkeys(math for _, math in pieces[start:]))
+    offered = [math for math in offered if not re.fullmatch(r"[A-Za-z]{1,3}", math)] or offered
+    if len(offered) > 1:
+        raise NotMath("several_answers")
+    return offered[0] if offered else ""
+
+
+def bare(answer: str, variables: frozenset[str] | None = None) -> Bare:
+    """`variables` are the gold's, and None when `answer` is the gold. Raises `NotMath`."""
+    text = _respelled(answer)
+    text, units = _without_units(after_label(text) or text, variables)
+    return Bare(_candidate(text), units)

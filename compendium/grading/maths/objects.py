@@ -1,0 +1,212 @@
+"""When two answers are the same mathematical object. Their scalars are compared by whatever arithmetic is given."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import NamedTuple, Protocol
+
+from compendium.grading.maths.notation import NotMath
+from compendium.grading.maths.parser import INFINITY, MINUS_INFINITY, REALS, Node, negated, walk
+
+SCALARS = frozenset({"num", "sym", "add", "mul", "pow", "call", "latex"})
+_FLIPPED = str.maketrans("<>≤≥", "><≥≤")
+
+
+class Arithmetic(Protocol):
+    def equal(self, left: Node, right: Node) -> bool: ...
+
+    def same_zeros(self, left: Node, right: Node, keep_sign: bool) -> bool: ...
+
+
+def _with_sign(node: Node, minus: bool) -> Node:
+    if node[0] == "pm":
+        return negated(_with_sign(node[1], minus)) if minus else _with_sign(node[1], minus)
+    return tuple(_with_sign(part, minus) if isinstance(part, tuple) else part for part in node)
+
+
+def _spread(items: Sequence[Node]) -> list[Node]:
+    """An item with ± is two items."""
+    return [
+        _with_sign(item, minus)
+        for item in items
+        for minus in ((False, True) if any(part[0] == "pm" for part in walk(item)) else (False,))
+    ]
+
+
+def normal(node: Node) -> Node:
+    """`node` with ± spread out, approximations dropped, and a factor before a matrix taken inside."""
+    kind = node[0]
+    if kind in ("list", "set"):
+        head = 2 if kind == "list" else 1
+        return (*node[:head], *map(normal, _spread(node[head:])))
+    if len(both := _spread([node])) > 1:
+        return ("list", ",", *map(normal, both))
+    if kind == "rel":
+        signs, sides = node[1], [normal(side) for side in node[2:]]
+        while signs.endswith("≈") and sides[-2][0] != "sym":
+            signs, sides = signs[:-1], sides[:-1]
+        return sides[-1] if signs in ("", "∈") else ("rel", signs.replace("≈", "="), *sides)
+    if kind == "mul" and node[-1][0] == "matrix":
+        return ("matrix", *((*row[:2], *((*node[:-1], cell) for cell in row[2:])) for row in node[-1][1:]))
+    if kind == "base" and node[2] == 10 and node[1].lstrip("-").isdecimal():
+        return ("num", Fraction(node[1]))
+    return node
+
+
+def _is_equation(node: Node) -> bool:
+    return bool(node[0] == "rel" and set(node[1]) == {"="})
+
+
+def _name(node: Node) -> str | None:
+    """The x of `x = 5`."""
+    return str(node[2][1]) if _is_equation(node) and node[2][0] == "sym" else None
+
+
+def _is_variable(node: Node) -> bool:
+    return bool(node[0] == "sym" and node[1] not in "πe∞")
+
+
+def _interval(node: Node) -> Node | None:
+    """The interval that an inequality in one bare variable describes."""
+    if node[0] != "rel":
+        return None
+    signs, sides = node[1], node[2:]
+    if signs == "≠" and _is_variable(sides[0]):
+        return ("without", REALS, ("set", sides[1]))
+    if set(signs) <= set(">≥"):
+        signs, sides = signs[::-1].translate(_FLIPPED), sides[::-1]
+    if not set(signs) <= set("<≤") or sum(map(_is_variable, sides)) != 1:
+        return None
+    if len(signs) == 1:
+        left = _is_variable(sides[0])
+        signs, sides = (f"<{signs}", (MINUS_INFINITY, *sides)) if left else (f"{signs}<", (*sides, INFINITY))
+    if len(signs) != 2 or not _is_variable(sides[1]):
+        return None
+    return ("seq", "(["[signs[0] == "≤"] + ")]"[signs[1] == "≤"], sides[0], sides[2])
+
+
+def _region(node: Node) -> list[Node] | None:
+    """The intervals and sets whose union `node` describes."""
+    node = _interval(node) or node
+    if node[0] == "set" or (node[0] == "seq" and len(node) == 4 and node[1] != "⟨⟩"):
+        return [node]
+    if node[0] == "without" and node[1] == REALS and node[2][0] == "set":
+        holes = node[2][1:]
+        holes = tuple(sorted(holes)) if all(hole[0] == "num" for hole in holes) else holes
+        return [("seq", "()", *ends) for ends in zip((MINUS_INFINITY, *holes), (*holes, INFINITY), strict=True)]
+    if node[0] == "list" and node[1] == "∧" and len(node) == 4:  # "x > 1 and x < 2"
+        rays = [ray for ray in map(_interval, node[2:]) if ray and ray[0] == "seq"]
+        for low, high in (rays, rays[::-1]) if len(rays) == 2 else ():
+            if low[3] == INFINITY and high[2] == MINUS_INFINITY:
+                return [("seq", low[1][0] + high[1][1], low[2], high[3])]
+    if node[0] == "union" or (node[0] == "list" and node[1] == "∨"):
+        parts = [_region(normal(part)) for part in node[1 if node[0] == "union" else 2 :]]
+        return None if None in parts else [piece for part in parts for piece in part or ()]
+    return None
+
+
+def _describes_region(node: Node) -> bool:
+    items = node[2:] if node[0] == "list" else [node]
+    return node[0] in ("union", "without") or all(_interval(item) for item in items)
+
+
+def _entries(node: Node) -> Sequence[Node] | None:
+    """The coordinates of a point or a vector, however it is written."""
+    if node[0] == "seq" and node[1] in ("()", "[]", "⟨⟩"):
+        return node[2:]
+    if node[0] == "matrix" and (len(node) == 2 or all(len(row) == 3 for row in node[1:])):
+        return [cell for row in node[1:] for cell in row[2:]]
+    if node[0] == "list" and node[1] != "∨":
+        names = {_name(item) for item in node[2:]}
+        if names == {None}:
+            return node[2:]
+        if None not in names and len(names) == len(node) - 2:
+            return sorted(node[2:], key=lambda item: _name(item) or "")
+    return None
+
+
+class Comparison(NamedTuple):
+    arithmetic: Arithmetic
+    ordered: bool = False
+    """Whether the order of a list without brackets matters."""
+
+    def _in_order(self, golds: Sequence[Node], answers: Sequence[Node] | None) -> bool:
+        return answers is not None and len(golds) == len(answers) and all(map(self.same, golds, answers))
+
+    def _in_any_order(self, golds: Sequence[Node], answers: Sequence[Node] | None) -> bool:
+        if answers is None or len(golds) != len(answers):
+            return False
+        left = list(answers)
+        for gold in golds:
+            match = next((answer for answer in left if self.same(gold, answer)), None)
+            if match is None:
+                return False
+            left.remove(match)
+        return True
+
+    def _as_sets(self, golds: Sequence[Node], answers: Sequence[Node]) -> bool:
+        return all(any(self.same(gold, answer) for gold in golds) for answer in answers) and all(
+            any(self.same(gold, answer) for answer in answers) for gold in golds
+        )
+
+    def _relations(self, gold: Node, answer: Node) -> bool:
+        if answer[0] != "rel":  # The right side alone answers "y = 2x + 3".
+            return _name(gold) is not None and self.same(gold[-1], answer)
+        if _is_equation(gold) and _is_equation(answer):
+            names = _name(gold), _name(answer)
+            if None not in names and any("(" in str(name) for name in names):  # "f(x) = …" and "y = …"
+                return self.same(gold[-1], answer[-1])
+            gold, answer = (("rel", "=", node[2], node[-1]) for node in (gold, answer))
+        for signs, sides in ((answer[1], answer[2:]), (answer[1][::-1].translate(_FLIPPED), answer[:1:-1])):
+            if signs != gold[1]:
+                continue
+            if len(signs) > 1 or not {side[0] for side in (*sides, *gold[2:])} <= SCALARS:
+                return self._in_order(gold[2:], sides)
+            gaps = (("add", left, negated(right)) for left, right in (gold[2:], sides))
+            return self.arithmetic.same_zeros(next(gaps), next(gaps), signs not in "=≠")
+        return False
+
+    def _collections(self, gold: Node, answer: Node) -> bool:
+        golds = gold[2:] if gold[0] == "list" else gold[1:]
+        names = {_name(item) for item in golds}
+        if len(names) > 1 and None not in names:  # "x = 1, y = 2" is one point.
+            named = answer[0] == "list" and all(map(_name, answer[2:]))
+            return self._in_any_order(golds, answer[2:]) if named else self._in_order(golds, _entries(answer))
+        answers = answer[2:] if answer[0] == "list" else answer[1:] if answer[0] == "set" else [answer]
+        if self.ordered and gold[0] == "list":
+            return self._in_order(golds, _entries(answer))
+        return self._as_sets(golds, answers) if "set" in (gold[0], answer[0]) else self._in_any_order(golds, answers)
+
+    def same(self, gold: Node, answer: Node) -> bool:
+        if gold == answer:
+            return True
+        if "latex" in (gold[0], answer[0]):
+            return self.arithmetic.equal(gold, answer)
+        if gold[0] != "rel" and _is_equation(answer):
+            # Of a chain of equalities the result counts. Two different numbers in it are a hedge.
+            return len({side for side in answer[2:] if side[0] == "num"}) < 2 and self.same(gold, answer[-1])
+        if (_describes_region(gold) or _describes_region(answer)) and (region := _region(gold)):
+            return self._in_any_order(region, _region(answer))
+        if gold[0] in ("list", "set"):
+            return self._collections(gold, answer)
+        if gold[0] == "rel":
+            return self._relations(gold, answer)
+        if gold[0] == "base":
+            digits = gold[1].lstrip("-").replace(".", "", 1).isdecimal()
+            return digits and answer == ("num", Fraction(gold[1]))
+        if gold[0] == answer[0] and gold[0] in ("matrix", "ratio", "without"):
+            return self._in_order(gold[1:], answer[1:])
+        if gold[0] == answer[0] == "seq" and len(gold) == 4 and "⟨⟩" not in (gold[1], answer[1]):
+            return gold[1] == answer[1] and self._in_order(gold[2:], answer[2:])  # It may be an interval.
+        if gold[0] == "matrix" and answer[0] == "seq" and answer[2][0] == "seq":
+            return self._in_order([("seq", answer[2][1], *row[2:]) for row in gold[1:]], answer[2:])
+        if gold[0] in ("seq", "matrix"):
+            entries = _entries(gold)
+            is_interval = gold[0] == "seq" and len(gold) == 4 and (gold[1] == "[]" or INFINITY in walk(gold))
+            return entries is not None and not is_interval and self._in_order(entries, _entries(answer))
+        if answer[0] == "set" or answer[:2] == ("list", "∨"):  # "1/2 or 0.5" offers one value.
+            return self._as_sets([gold], answer[1 if answer[0] == "set" else 2 :])
+        if gold[0] not in SCALARS:
+            raise NotMath("not_math")
+        return answer[0] in SCALARS and self.arithmetic.equal(gold, answer)

@@ -1,0 +1,191 @@
+"""What exact arithmetic cannot settle, with SymPy and math-verify's LaTeX reader. It runs only in workers.
+
+Neither library's own comparison decides a number, as both round. A difference is zero only if it is not the same number
+at two precisions, each far beyond the digits that the answer has.
+"""
+
+from __future__ import annotations
+
+import logging
+import random
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import math_verify
+import sympy
+
+from compendium.grading.maths.answers import Reading, read_answer, read_gold, same
+from compendium.grading.maths.exact import Exact, NotExact
+from compendium.grading.maths.notation import GREEK, NotMath
+from compendium.grading.maths.objects import SCALARS
+from compendium.grading.maths.parser import Node, walk
+
+_CONSTANTS = {"π": sympy.pi, "e": sympy.E, "i": sympy.I, "∞": sympy.oo}
+_RENAMED = {"ln": "log", "abs": "Abs", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
+_AS_LATEX = {sign: f"\\{name} " for name, sign in GREEK.items()} | {
+    "∞": "\\infty ", "≤": "\\le ", "≥": "\\ge ", "≠": "\\ne ", "∪": "\\cup ", "∈": "\\in ", "∖": "\\setminus ",
+    "⦃": "\\{", "⦄": "\\}", "⟦": "\\begin{pmatrix}", "⟧": "\\end{pmatrix}", "¶": "\\\\", "∨": ",", "∧": ",",
+}
+_POINTS = 8
+
+
+def _symbol(name: str) -> Any:
+    return _CONSTANTS.get(name) or sympy.Symbol(name)
+
+
+def _read_latex(math: str) -> Any:
+    latex = "".join(_AS_LATEX.get(char, char) for char in math)
+    # A decimal would be read as a float, which is near many numbers.
+    latex = re.sub(r"(\d*)\.(\d+)", lambda part: f"(\\frac{{{int(part[1] + part[2])}}}{{{10 ** len(part[2])}}})", latex)
+    found = math_verify.parse(
+        f"${latex}$", [math_verify.LatexExtractionConfig()], "no_fallback", "first_match", parsing_timeout=None
+    )
+    if not found:
+        raise NotMath("not_math")
+    return found[0].xreplace({symbol: _symbol(GREEK.get(symbol.name, symbol.name)) for symbol in found[0].free_symbols})
+
+
+def _expression(node: Node) -> Any:
+    kind = node[0]
+    if kind == "num":
+        return sympy.Rational(node[1].numerator, node[1].denominator)
+    if kind in ("sym", "latex"):
+        return (_symbol if kind == "sym" else _read_latex)(node[1])
+    if kind not in SCALARS:
+        raise NotMath("not_math")
+    parts = [_expression(part) for part in node[2 if kind == "call" else 1 :]]
+    if kind != "call":
+        return {"add": sympy.Add, "mul": sympy.Mul, "pow": sympy.Pow}[kind](*parts)
+    if node[1] == "root":  # An odd root of a negative number is the real one.
+        return (sympy.real_root if parts[0].is_negative and parts[1].is_odd else sympy.root)(*parts)
+    return getattr(sympy, _RENAMED.get(node[1]) or node[1])(*parts)
+
+
+def _points(symbols: set[Any], whole: bool) -> Iterator[dict[Any, Any]]:
+    """The same points on every call: positive ones first, then ones of either sign."""
+    dice = random.Random(0)
+    for number in range(_POINTS if symbols else 1):
+        signs = (1,) if whole or number < _POINTS / 2 else (1, -1)
+        scale = 1 if whole else 1009 if number % 2 else 97
+        yield {
+            s: sympy.Rational(dice.choice(signs) * dice.randint(3, 20 if whole else 900), scale)
+            for s in sorted(symbols, key=str)
+        }
+
+
+def _number(expression: Any, point: dict[Any, Any], digits: int) -> Any:
+    value = expression.evalf(digits, subs=point, maxn=2 * digits)
+    return (
+        value if value.is_number and all(part.is_Number and part.is_finite for part in value.as_real_imag()) else None
+    )
+
+
+class Symbolic:
+    def __init__(self, digits: int) -> None:
+        self.digits = digits
+
+    def _vanishes(self, gap: Any, point: dict[Any, Any]) -> bool | None:
+        rough, fine = (_number(gap, point, digits) for digits in (self.digits, 2 * self.digits))
+        if rough is None or fine is None:
+            return None
+        return bool(fine == 0 or abs(rough - fine) * 10**10 > abs(fine))
+
+    def _agree(self, left: Any, right: Any) -> bool:
+        if left == right:
+            return not left.has(sympy.nan, sympy.zoo)
+        gap = left - right
+        # Sums and signs such as (-1)^n mean something only at whole numbers.
+        whole = gap.has(sympy.Sum, sympy.Product) or any(power.base == -1 for power in gap.atoms(sympy.Pow))
+        gap = gap.doit()
+        results: dict[bool, list[bool]] = {True: [], False: []}
+        for point in _points(left.free_symbols | right.free_symbols, whole):
+            values = [_number(side.doit(), point, 20) for side in (left, right)]
+            if None not in values and (result := self._vanishes(gap, point)) is not None:
+                is_real = all(value.is_real for value in values)
+                if is_real and not result:
+                    return False
+                results[is_real].append(result)
+        # A point outside the real domain counts only if there is no other.
+        decided = results[True] or results[False]
+        return all(decided) if decided else bool(sympy.simplify(gap) == 0)
+
+    def equal(self, left: Node, right: Node) -> bool:
+        with suppress(NotExact):
+            return Exact().equal(left, right)
+        sides = _expression(left), _expression(right)
+        if all(isinstance(side, sympy.Expr) and not side.is_Matrix for side in sides):
+            return self._agree(*sides)
+        return bool(
+            math_verify.verify(*sides, float_rounding=self.digits, numeric_precision=self.digits, timeout_seconds=None)
+        )
+
+    def same_zeros(self, left: Node, right: Node, keep_sign: bool) -> bool:
+        with suppress(NotExact):
+            return Exact().same_zeros(left, right, keep_sign)
+        first, second = _expression(left), _expression(right)
+        symbols = first.free_symbols
+        if not symbols or symbols != second.free_symbols:
+            return False
+        ratio = first / second
+        constant = ratio.subs(next(_points(symbols, False)))
+        if constant.is_finite and constant != 0 and self._agree(ratio, constant):
+            return not keep_sign or bool(constant.is_positive)
+        if keep_sign:
+            if len(symbols) > 1:
+                return False
+            ours, theirs = (sympy.solveset(side < 0, *symbols, sympy.S.Reals) for side in (first, second))
+            return bool(ours == theirs) and self._same_solutions(first, second, *symbols)
+        return any(self._same_solutions(first, second, symbol) for symbol in sorted(symbols, key=str)[::-1][:2])
+
+    def _same_solutions(self, first: Any, second: Any, symbol: Any) -> bool:
+        ours, theirs = sympy.solve(first, symbol), sympy.solve(second, symbol)
+        if not ours or len(ours) != len(theirs) or not all(any(self._agree(a, b) for b in theirs) for a in ours):
+            return False
+        # Solving for y loses a factor that holds only x.
+        factors = [
+            sympy.factor(sympy.numer(sympy.together(side))).as_independent(symbol, as_Add=False)[0]
+            for side in (first, second)
+        ]
+        return bool(factors[0].free_symbols == factors[1].free_symbols == set())
+
+
+def _as_latex(reading: Reading) -> Reading:
+    return reading if reading.node[0] in SCALARS else reading._replace(node=("latex", reading.math))
+
+
+def compare(gold_text: str, answer_text: str, ordered: bool) -> bool | str:
+    """Whether they are the same, or the reason why the answer is no mathematics."""
+    try:
+        gold = read_gold(gold_text)
+        answer = read_answer(answer_text, gold)
+        if "latex" in (gold.node[0], answer.node[0]):
+            gold, answer = _as_latex(gold), _as_latex(answer)
+        return same(gold, answer, Symbolic(60 + len(gold.math) + len(answer.math)), ordered)
+    except NotMath as error:
+        return str(error)
+    except (MemoryError, RecursionError, OverflowError):
+        raise
+    except Exception:  # SymPy raises all sorts on nonsense, and a model must not void its score with nonsense.
+        return "not_math"
+
+
+def check_gold(gold_text: str) -> bool:
+    """Whether each part of the gold can be read and evaluated."""
+    try:
+        for node in walk(read_gold(gold_text).node):
+            if node[0] in SCALARS and isinstance(value := _expression(node), sympy.Expr):
+                if value.has(sympy.nan, sympy.zoo):
+                    return False
+                _number(value.doit(), next(_points(value.free_symbols, True)), 60)
+    except (MemoryError, RecursionError, OverflowError):
+        raise
+    except Exception:
+        return False
+    return True
+
+
+logging.getLogger("math_verify").setLevel(logging.ERROR)  # It warns that its own time limits are off.
+# What the libraries load on first use is loaded now, so that no reply is charged for it.
+compare(r"\sum_{k=1}^{2} \sin k", r"\sqrt[3]{2}", False)
