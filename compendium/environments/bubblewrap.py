@@ -1,0 +1,94 @@
+"""The default sandbox on Linux: new namespaces around this machine's /usr and this Python, both read-only."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+from compendium.grading.context import Fault
+from compendium.grading.processes import ChildSandbox
+from compendium.grading.sandbox import DISK_BYTES, ENVIRONMENT, Job
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
+# People keep projects and data in these.
+_HIDDEN = ("/usr/src", "/usr/local/src", "/usr/local/share")
+_NETWORK = ("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl", "/etc/pki")
+_PYTHON, _PACKAGES = "/opt/python", "/opt/packages"
+
+
+def _read_only(source: str, target: str | None = None) -> list[str]:
+    if target is None and os.path.islink(source) and source.count("/") == 1:
+        return ["--symlink", os.readlink(source), source]
+    return ["--ro-bind", source, target or source] if os.path.exists(source) else []
+
+
+def _emptied(path: str) -> list[str]:
+    return ["--tmpfs", path, "--remount-ro", path]
+
+
+def _python() -> tuple[list[str], str]:
+    """The mounts that give this Python's standard library alone, and its path inside."""
+    prefix, executable = (
+        Path(sys.base_prefix).resolve(),
+        Path(getattr(sys, "_base_executable", sys.executable)).resolve(),
+    )
+    inside = prefix if prefix.is_relative_to("/usr") and not prefix.is_relative_to("/usr/src") else Path(_PYTHON)
+    mounts = []
+    if inside != prefix:  # It is often in the home folder, whose name is not to be seen either.
+        mounts = ["--dir", "/opt", "--dir", _PYTHON, "--dir", f"{_PYTHON}/bin"]
+        mounts += _read_only(str(executable), f"{_PYTHON}/bin/python3")
+        for folder in ("lib", "lib64"):
+            mounts += _read_only(str(prefix / folder), f"{_PYTHON}/{folder}")
+    release = f"python{sys.version_info.major}.{sys.version_info.minor}"
+    for packages in (f"lib/{release}/site-packages", "lib/python3/dist-packages", f"local/lib/{release}/dist-packages"):
+        mounts += _emptied(str(inside / packages)) if (prefix / packages).is_dir() else []
+    return mounts, str(executable) if inside == prefix else f"{_PYTHON}/bin/python3"
+
+
+class Bubblewrap(ChildSandbox):
+    name = "bubblewrap"
+
+    def __init__(self, private: tuple[str, ...] = ()) -> None:
+        """`private` folders are hidden even if they are under /usr."""
+        super().__init__()
+        program = shutil.which("bwrap")
+        if program is None:
+            raise Fault("no_sandbox", "`bwrap` is not on PATH. On Debian or Ubuntu: apt install bubblewrap")
+        if "--size" not in subprocess.run([program, "--help"], capture_output=True, text=True).stdout:
+            raise Fault("no_sandbox", "this `bwrap` cannot limit disk space. Install bubblewrap 0.7 or later")
+        mounts, self._python = _python()
+        hidden = [path for path in (*_HIDDEN, *private) if path.startswith("/usr/") and os.path.isdir(path)]
+        as_root = ["--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
+        self._argv = [
+            program,
+            *("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--hostname", "sandbox"),
+            *("--as-pid-1", "--new-session"),
+            *(as_root if os.getuid() == 0 else ["--unshare-user"]),
+            *("--dir", "/etc"),
+            *(word for path in _SYSTEM for word in _read_only(path)),
+            *(word for path in hidden for word in _emptied(path)),
+            *mounts,
+            *("--proc", "/proc", "--dev", "/dev"),
+            *(
+                word
+                for path in ("/tmp", "/dev/shm")
+                for word in ("--size", str(DISK_BYTES), "--perms", "1777", "--tmpfs", path)
+            ),
+        ]
+
+    def command(self, job: Job) -> tuple[list[str], dict[str, str]]:
+        environment = ENVIRONMENT | {"PATH": f"{os.path.dirname(self._python)}:/usr/bin:/bin"}
+        argv = [
+            *self._argv,
+            *((w for path in _NETWORK for w in _read_only(path)) if job.network else ["--unshare-net"]),
+        ]
+        if self._python.startswith(_PYTHON):
+            argv += ["--setenv", "LD_LIBRARY_PATH", f"{_PYTHON}/lib"]
+        if not job.lasting:  # This follows the thread that starts it, which a lasting sandbox outlives.
+            argv.append("--die-with-parent")
+        if job.libraries:
+            argv += ["--dir", "/opt", *_read_only(sysconfig.get_path("purelib"), _PACKAGES)]
+            environment["PYTHONPATH"] = _PACKAGES
+        return [*argv, "--remount-ro", "/dev", "--remount-ro", "/", self._python], environment

@@ -1,0 +1,77 @@
+"""Sandboxes whose first process is a child of this one."""
+
+from __future__ import annotations
+
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from compendium.grading.context import Fault
+from compendium.grading.sandbox import ENVIRONMENT, Job, Link, source_of
+
+
+class _Child:
+    def __init__(self, argv: list[str], environment: dict[str, str]) -> None:
+        self.socket, theirs = socket.socketpair()
+        with theirs:
+            end = theirs.fileno()
+            # Its own session keeps Ctrl-C from it, which would look like the submission's crash.
+            self.process = subprocess.Popen(
+                argv, stdin=end, stdout=end, stderr=end, cwd="/", env=environment, start_new_session=True
+            )
+
+    def read(self) -> bytes:
+        return self.socket.recv(1 << 16)
+
+    def wait(self) -> int:
+        return self.process.wait()
+
+    def end(self) -> None:
+        """The supervisor ends everything once its input hangs up, and is gone only when that is done."""
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+
+
+class ChildSandbox:
+    """The sandbox of an exported task, whose container is the wall: each program runs there as a user of its own."""
+
+    name = "container"
+
+    def __init__(self) -> None:
+        self._running: set[_Child] = set()
+        self._closed = False
+
+    def command(self, job: Job) -> tuple[list[str], dict[str, str]]:
+        """What starts Python, and its environment."""
+        return [sys.executable], ENVIRONMENT | {"PATH": "/usr/local/bin:/usr/bin:/bin"}
+
+    @contextmanager
+    def start(self, job: Job) -> Iterator[Link]:
+        argv, environment = self.command(job)
+        try:
+            child = _Child([*argv, "-c", source_of(job)], environment)
+        except OSError as error:
+            raise Fault("sandbox_did_not_start", repr(error)) from None
+        self._running.add(child)
+        try:
+            if self._closed:
+                child.end()
+            yield child
+        finally:
+            self._running.discard(child)
+            child.end()
+            child.socket.close()
+            overdue = threading.Timer(5, child.process.kill)  # Waiting with a timeout would poll.
+            overdue.start()
+            child.wait()
+            overdue.cancel()
+            if self._closed:
+                raise Fault("interrupted", "the sandbox was closed")
+
+    def close(self) -> None:
+        self._closed = True
+        for child in list(self._running):
+            child.end()
