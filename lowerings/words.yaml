@@ -1,17 +1,36 @@
 # The sentences that ask for each encoding. `--words FILE` replaces any of them with a file of the same shape.
 # Each is a Jinja template that is given `what` (from the table below) and `path` (the answer file).
-# An encoding has one sentence, or one for each answer kind with `default` for the rest.
+# An encoding has one sentence, or one for each answer kind with `default` for the rest. A single sentence
+# replaces only `default`.
 # The examples hold no word such as ANSWER, because small models hand that word in.
 what:
   number: the final answer as a single number
   math: the final answer as a mathematical expression
   choice: the letter of the correct option
   text: the final answer
+  code: the complete code
+  structured: the document
+  prose: your reply
 encodings:
-  plain: End your reply with a line that holds only {{ what }}.
+  plain:
+    default: End your reply with a line that holds only {{ what }}.
+    code: End your reply with {{ what }} in one fenced code block.
+    structured: Reply with {{ what }} alone.
+    prose: ''
   boxed: 'End your reply with {{ what }}, in this form: \boxed{...}'
-  json: 'End your reply with a JSON object that holds {{ what }}, in this form: {"answer": "..."}'
-  xml: 'End your reply with {{ what }}, in this form: <answer>...</answer>'
+  json:
+    default: 'End your reply with a JSON object that holds {{ what }}, in this form: {"answer": "..."}'
+    action: >-
+      End your reply with a JSON object that lists the calls to make, in this form:
+      {"answer": [{"name": "...", "arguments": {...}}]}. If no function fits, the list is empty.
+  xml:
+    default: 'End your reply with {{ what }}, in this form: <answer>...</answer>'
+    action: >-
+      End your reply with a JSON list of the calls to make, in this form:
+      <answer>[{"name": "...", "arguments": {...}}]</answer>. If no function fits, the list is empty.
   file: Write {{ what }}, and nothing else, to the file {{ path }}.
+  tool_call: ''
+# Stands above a task's functions, where they are not given as tools.
+functions: 'These functions are available:'
 # Added by a target whose agents have no final message.
 reply_in_file: Write your reply to the file {{ path }}.

@@ -6,7 +6,7 @@ from typing import Any
 from compendium.agents.workspace import apply_call
 from compendium.grading.reply import Reply
 from compendium.grading.verdict import infra_error
-from compendium.models.chat import ChatModel
+from compendium.models.chat import ChatModel, plain_calls
 from compendium.models.endpoint import EndpointError
 from compendium.spec.attempt import Attempt
 from compendium.spec.lowering import Lowering
@@ -24,7 +24,7 @@ def _for_request(message: dict[str, Any]) -> dict[str, Any]:
 async def chat(model: ChatModel, lowering: Lowering) -> Attempt:
     start, messages, sent = time.perf_counter(), list(lowering.messages), lowering.messages
     files: dict[str, str] = {}
-    text, stop, fault, retries = "", "max_turns", None, 0
+    reply, stop, fault, retries = Reply(), "max_turns", None, 0
     prompt_tokens = completion_tokens = None
     for turn in range(lowering.limits["max_turns"]):
         try:
@@ -36,10 +36,11 @@ async def chat(model: ChatModel, lowering: Lowering) -> Attempt:
             stop, fault = ("refused", None) if own else ("error", infra_error("endpoint_failed", str(error)))
             break
         messages.append(completion.message)
-        text, retries = completion.message["content"], retries + retried
+        reply, retries = Reply(completion.message["content"], files, plain_calls(completion.message)), retries + retried
         prompt_tokens = _plus(prompt_tokens, completion.prompt_tokens)
         completion_tokens = _plus(completion_tokens, completion.completion_tokens)
-        calls = completion.message.get("tool_calls", ()) if lowering.tools else ()
+        # Where calls are the answer, none is carried out.
+        calls = completion.message.get("tool_calls", ()) if lowering.encoding == "file" else ()
         for call in calls:
             result = apply_call(call["function"], files)
             messages.append({"role": "tool", "tool_call_id": call.get("id", ""), "content": result})
@@ -48,4 +49,4 @@ async def chat(model: ChatModel, lowering: Lowering) -> Attempt:
             break
         sent = [_for_request(message) for message in messages]
     seconds = time.perf_counter() - start
-    return Attempt(messages, Reply(text, files), stop, prompt_tokens, completion_tokens, retries, seconds, fault)
+    return Attempt(messages, reply, stop, prompt_tokens, completion_tokens, retries, seconds, fault)

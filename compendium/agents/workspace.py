@@ -28,8 +28,3 @@ def apply_call(function: Mapping[str, Any], files: dict[str, str]) -> str:
         return "Error: the path must be relative, and stay inside the workspace."
     files[path] = arguments["content"]
     return f"Wrote {path!a}."
-
-
-def write_call(path: str, content: str) -> dict[str, Any]:
-    arguments = json.dumps({"path": path, "content": content})
-    return {"id": f"write-{path}", "type": "function", "function": {"name": "write_file", "arguments": arguments}}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from compendium.compiler.lowering import Compiler, nothing_to_lower
+from compendium.compiler.lowering import Compiler, Refusal, nothing_to_lower
 from compendium.compiler.targets import TARGETS, ExportJob
 from compendium.errors import CompendiumError
 from compendium.grading.registry import RegistryError
@@ -41,16 +41,16 @@ def lower(
     written: Counter[str] = Counter()
     skipped: Counter[str] = Counter()
 
-    def lowerings() -> Iterator[tuple[TaskSpec, Lowering]]:
+    def lowerings(why_not: Refusal | None) -> Iterator[tuple[TaskSpec, Lowering]]:
         with progress_bar(progress, "specs", source.manifest["specs"]) as bar:
             for spec in source.specs():
-                for lowering in compiler.lowerings(spec, skipped):
+                for lowering in compiler.lowerings(spec, skipped, why_not):
                     written[lowering.encoding] += 1
                     yield spec, lowering
                 bar.update()
 
     with staged(folder, "export") as stage:
-        about = write(ExportJob(Path(stage.path), compiler, lowerings(), base_image))
+        about = write(ExportJob(Path(stage.path), compiler, lowerings, base_image))
         if not written:
             raise nothing_to_lower(source, skipped)
         source.copy_to(stage / "dataset")

@@ -1,13 +1,13 @@
 """Decides which lowerings a spec has, and makes them."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from compendium.compiler.prompts import WRITE_FILE, messages_for
 from compendium.compiler.words import Words, read_words
 from compendium.errors import CompendiumError
-from compendium.grading.encodings import ENCODINGS
+from compendium.grading.encodings import ENCODINGS, TOOL_CALL
 from compendium.grading.encodings.source import SOURCE
 from compendium.grading.registry import RegistryError
 from compendium.grading.reply import ANSWER_FILE, Decoded, Reply
@@ -18,6 +18,9 @@ from compendium.store.dataset import Dataset
 from compendium.store.location import PathLike
 
 _FILE_TURNS = 4
+
+Refusal = Callable[[TaskSpec, str], str | None]
+"""Why a target cannot carry a task in an encoding, which is then skipped and counted."""
 
 
 def encoding_names(asked: str | Sequence[str]) -> list[str]:
@@ -78,6 +81,12 @@ def refuse_unsupported(spec: TaskSpec) -> None:
         )
 
 
+def _tools(spec: TaskSpec, encoding: str) -> list[dict[str, Any]]:
+    if encoding in (TOOL_CALL, SOURCE):
+        return [{"type": "function", "function": function.described()} for function in spec.steps[0].functions]
+    return [WRITE_FILE] if encoding == "file" else []
+
+
 class Compiler:
     def __init__(self, encodings: str | Sequence[str] | None = None, words: Mapping[str, Any] | None = None) -> None:
         self.encodings = None if encodings is None else encoding_names(encodings)
@@ -93,16 +102,21 @@ class Compiler:
             read_words(words) if words else export.get("words"),
         )
 
-    def encodings_of(self, spec: TaskSpec, skipped: Counter[str] | None = None) -> list[str]:
+    def encodings_of(
+        self, spec: TaskSpec, skipped: Counter[str] | None = None, why_not: Refusal | None = None
+    ) -> list[str]:
         refuse_unsupported(spec)
-        usable = []
-        for name in self.encodings or ENCODINGS.bundled:
-            reason = why_skipped(spec, name)
+        usable, is_action = [], bool(spec.steps[0].functions)
+        for name in self.encodings or [*[TOOL_CALL] * is_action, *ENCODINGS.bundled]:
+            reason = why_skipped(spec, name) or (why_not and why_not(spec, name))
             if reason is None and self.encodings is None:
                 return [name]
             if reason is None:
                 usable.append(name)
-            elif skipped is not None and self.encodings:
+            # Nobody who asks for `all` on other tasks expects them as tool calls.
+            elif (
+                skipped is not None and self.encodings and (name != TOOL_CALL or is_action or self.encodings == [name])
+            ):
                 skipped[reason] += 1
         if skipped is not None and self.encodings is None:
             skipped["no encoding carries its answer"] += 1
@@ -113,12 +127,13 @@ class Compiler:
         if encoding != SOURCE:
             self.words.ask(encoding, spec.steps[0].answer_kind, ANSWER_FILE)
 
-    def lowerings(self, spec: TaskSpec, skipped: Counter[str] | None = None) -> Iterator[Lowering]:
+    def lowerings(
+        self, spec: TaskSpec, skipped: Counter[str] | None = None, why_not: Refusal | None = None
+    ) -> Iterator[Lowering]:
         digest = spec.digest
-        return (self.lower(spec, name, digest) for name in self.encodings_of(spec, skipped))
+        return (self.lower(spec, name, digest) for name in self.encodings_of(spec, skipped, why_not))
 
     def lower(self, spec: TaskSpec, encoding: str, digest: str) -> Lowering:
-        in_file = encoding == "file"
         return Lowering(
             id=f"{spec.id}.{encoding}",
             task_id=spec.id,
@@ -126,14 +141,14 @@ class Compiler:
             encoding=encoding,
             binding="none",
             messages=self.messages(spec, encoding),
-            tools=[WRITE_FILE] if in_file else [],
-            limits={"max_turns": _FILE_TURNS if in_file else 1},
+            tools=_tools(spec, encoding),
+            limits={"max_turns": _FILE_TURNS if encoding == "file" else 1},
             tags=(*spec.tags, f"{RESULT}:{encoding}"),
         )
 
     def messages(self, spec: TaskSpec, encoding: str, answer_path: str = ANSWER_FILE) -> list[dict[str, Any]]:
         if encoding == SOURCE and (rule := spec.private.checks[0].source_rule):
-            return [{"role": "user", "content": rule.prompt}]
+            return [*(turn.model_dump() for turn in spec.steps[0].messages), {"role": "user", "content": rule.prompt}]
         return messages_for(spec.public(), encoding, self.words, answer_path)
 
 

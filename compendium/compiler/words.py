@@ -22,6 +22,7 @@ _JINJA = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
 class _WordsFile(Record):
     what: dict[str, str] = Field(default_factory=dict)
     encodings: dict[str, str | dict[str, str]] = Field(default_factory=dict)
+    functions: str | None = None
     reply_in_file: str | None = None
 
 
@@ -44,12 +45,16 @@ class Words:
             name: value | replaced.get(name, {}) if isinstance(value, dict) else replaced.get(name, value)
             for name, value in bundled.items()
         }
+        for name, sentences in bundled["encodings"].items():  # Words for one kind leave the other kinds' in place.
+            given = self.table["encodings"][name]
+            if isinstance(sentences, dict):
+                self.table["encodings"][name] = sentences | (given if isinstance(given, dict) else {"default": given})
         self._rendered: dict[tuple[str, str, str], str] = {}
 
     def ask(self, encoding: str, kind: str, path: str) -> str:
         key = encoding, kind, path
         if key not in self._rendered:
-            template = self.table["encodings"].get(encoding) or getattr(ENCODINGS[encoding], "words", None)
+            template = self.table["encodings"].get(encoding, getattr(ENCODINGS[encoding], "words", None))
             if isinstance(template, dict):
                 template = template.get(kind, template.get("default"))
             if template is None:

@@ -1,10 +1,13 @@
 """OpenAI's chat completions API, which most servers speak."""
 
+import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from compendium.models.endpoint import BadResponse, Endpoint
+from compendium.errors import CompendiumError
+from compendium.models.endpoint import BadResponse, Endpoint, endpoint_url
 
 ROUTE = "/chat/completions"
 _STOP_REASONS = {
@@ -38,6 +41,12 @@ def calls_of(message: Mapping[str, Any]) -> list[dict[str, Any]]:
     ):
         raise BadResponse("a message's tool_calls are not a list of function calls")
     return calls
+
+
+def plain_calls(message: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
+    """Each call's name, and its arguments as text."""
+    pairs = ((call["function"].get("name"), call["function"].get("arguments") or "") for call in calls_of(message))
+    return tuple((str(name), given if isinstance(given, str) else json.dumps(given)) for name, given in pairs)
 
 
 def stop_reason(finish_reason: object) -> str:
@@ -78,3 +87,20 @@ class ChatModel:
         if tools:
             request["tools"] = tools
         return await self.endpoint.post(request, _parse)
+
+
+def chat_model(
+    name: str,
+    base_url: str,
+    key_env: str,
+    needs_key: bool,
+    sampling: Mapping[str, Any],
+    *,
+    timeout: float,
+    retries: int,
+) -> ChatModel:
+    key = os.environ.get(key_env, "").strip()
+    if needs_key and not key:  # It is not quoted, in case the key itself was given.
+        raise CompendiumError("The variable that the key's option names is not set. Give its name, not the key.")
+    endpoint = Endpoint(endpoint_url(base_url, ROUTE), key or None, key_env, timeout=timeout, retries=retries)
+    return ChatModel(endpoint, name, sampling)

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Iterable
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -51,3 +52,8 @@ class File(Record):
         if hashlib.sha256(data).hexdigest() != self.sha256:
             raise CompendiumError(f"{self.uri} has changed since the task was made. Restore it, or import again.")
         return data
+
+
+def encoded(files: Iterable[File]) -> dict[str, str]:
+    """Each file's contents in base64, by path."""
+    return {file.path: base64.b64encode(file.read()).decode() for file in files}

@@ -8,9 +8,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
 from compendium.errors import explain, nearest
-from compendium.grading.verifiers import VERIFIERS, Verifier
+from compendium.grading.verifiers import VERIFIERS, Verifier, load_verifier
 from compendium.spec.files import File
 from compendium.spec.record import Record, canonical_json
+
+_REQUIREMENTS = "needs", "libraries", "sandbox_packages"
 
 
 @cache
@@ -35,12 +37,33 @@ class VerifierSpec(Record):
         adapter, names = _checker(kind)
         for name in settings.keys() - names:  # Pydantic would drop a dataclass's unknown fields.
             raise ValueError(f"the verifier {kind!r} has no setting {name!r}.{nearest(name, names)}")
+        if kind == "combined" and isinstance(parts := settings.get("parts"), list | tuple):
+            settings["parts"] = [cls._part(part) for part in parts]
         try:
             verifier = adapter.validate_json(canonical_json(settings), strict=True)
         except ValidationError as error:
             raise ValueError(explain(error)) from None
         stored = adapter.dump_python(verifier, mode="json", exclude_defaults=True)
         return cls(kind=kind, version=verifier.version, settings=stored)
+
+    @classmethod
+    def _part(cls, part: Any) -> Any:
+        if not isinstance(part, dict) or not isinstance(part.get("settings"), dict):
+            raise ValueError("a part has a name, a kind and settings")
+        return part | cls.of(str(part.get("kind")), **part["settings"]).model_dump()
+
+    def load(self) -> Verifier:
+        return load_verifier(self.kind, self.version, self.settings)
+
+    def requirements(self) -> tuple[tuple[str, ...], ...]:
+        """The services, libraries and sandbox packages that it needs. None if it cannot be loaded."""
+        try:
+            found: Any = VERIFIERS[self.kind]
+            if any(isinstance(getattr(found, name, None), property) for name in _REQUIREMENTS):
+                found = self.load()
+            return tuple(tuple(getattr(found, name, ())) for name in _REQUIREMENTS)
+        except Exception:
+            return (), (), ()
 
 
 def _compiles(pattern: str) -> str:
@@ -63,6 +86,8 @@ class SourceRule(Record):
     pick: Literal["first", "last"] = "first"
     remove: tuple[str, ...] = ()
     """Texts to delete from what was found."""
+    calls: bool = False
+    """The reply is tool calls: native ones, or BFCL's record of them, `[{"name": "arguments as JSON"}]`."""
     verifier: VerifierSpec | None = None
     """The corpus's own comparison, where it differs from ours."""
     oracle: str | None = None

@@ -1,8 +1,9 @@
 """The part of a task that a model may see."""
 
-from typing import Annotated, Literal, NamedTuple, Self
+import json
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from compendium.spec.files import File, Sha256
 from compendium.spec.record import Record
@@ -16,12 +17,30 @@ class Message(Record):
     content: str
 
 
+def _is_object(text: str) -> str:
+    if not isinstance(json.loads(text), dict):
+        raise ValueError("not a JSON object")
+    return text
+
+
+class Function(Record):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+    description: str = ""
+    parameters: Annotated[str, AfterValidator(_is_object)] = '{"type": "object", "properties": {}}'
+    """A JSON Schema, as text."""
+
+    def described(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "parameters": json.loads(self.parameters)}
+
+
 class Step(Record):
     instructions: Annotated[str, Field(min_length=1)]
     """What is asked, with no word on how to deliver the answer or how it is graded."""
     answer_kind: AnswerKind
     choices: tuple[str, ...] = ()
     """The options of a `choice` step, without labels. A lowering letters them."""
+    functions: tuple[Function, ...] = ()
+    """What an `action` step may call. No call is carried out: the calls are the answer."""
     messages: tuple[Message, ...] = ()
     """What comes before the instructions: a system prompt, earlier turns."""
     images: tuple[File, ...] = ()
@@ -30,9 +49,11 @@ class Step(Record):
     """Whether the step relies on what was said in the steps before it."""
 
     @model_validator(mode="after")
-    def _choices_go_with_choice(self) -> Self:
+    def _fits_its_answer_kind(self) -> Self:
         if bool(self.choices) != (self.answer_kind == "choice"):
             raise ValueError("a step has choices exactly when its answer kind is 'choice'")
+        if bool(self.functions) != (self.answer_kind == "action"):
+            raise ValueError("a step has functions exactly when its answer kind is 'action'")
         return self
 
 

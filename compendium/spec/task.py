@@ -7,7 +7,8 @@ from pydantic import AfterValidator, Field, computed_field, model_validator
 
 from compendium.grading.encodings.source import SOURCE
 from compendium.grading.grader import Grader
-from compendium.spec.private import Private
+from compendium.spec.files import encoded
+from compendium.spec.private import Private, VerifierSpec
 from compendium.spec.public import PublicTask, Requirements, Step
 from compendium.spec.record import Record, canonical_json
 from compendium.spec.tags import spec_tags
@@ -82,14 +83,22 @@ class TaskSpec(Record):
     def public(self) -> PublicTask:
         return PublicTask(self.id, self.steps, self.requirements, self.tags)
 
+    def verifier_for(self, encoding: str, step: int = 0) -> VerifierSpec:
+        check = self.private.checks[step]
+        return (encoding == SOURCE and check.source_rule and check.source_rule.verifier) or check.verifier
+
     def grader(self, encoding: str, step: int = 0) -> Grader:
         """What grades replies to `step` in `encoding`."""
-        check = self.private.checks[step]
-        verifier, rule = check.verifier, None
+        check, asked, verifier = self.private.checks[step], self.steps[step], self.verifier_for(encoding, step)
+        rule = None
         if encoding == SOURCE and check.source_rule:
-            verifier = check.source_rule.verifier or verifier
             rule = check.source_rule.model_dump(exclude={"prompt", "verifier", "oracle"})
-        return Grader(self.steps[step].answer_kind, encoding, verifier.kind, verifier.version, verifier.settings, rule)
+        question = asked.instructions
+        if asked.messages:
+            question = "".join(f"[{turn.role}]\n{turn.content}\n\n" for turn in asked.messages) + f"[user]\n{question}"
+        files = encoded(check.files) if check.files else None
+        kind, version, settings = verifier.kind, verifier.version, verifier.settings
+        return Grader(asked.answer_kind, encoding, kind, version, settings, rule, question, check.oracle, files)
 
 
 _MEANING = {"steps", "requirements", "success", "private"}

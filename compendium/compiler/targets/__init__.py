@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from compendium.compiler.lowering import Compiler
+from compendium.compiler.lowering import Compiler, Refusal
 from compendium.grading.registry import Registry
 from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
@@ -15,7 +15,7 @@ from compendium.spec.task import TaskSpec
 class ExportJob:
     folder: Path
     compiler: Compiler
-    lowerings: Iterator[tuple[TaskSpec, Lowering]]
+    lowerings: Callable[[Refusal | None], Iterator[tuple[TaskSpec, Lowering]]]
     base_image: str | None
 
 

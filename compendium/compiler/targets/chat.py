@@ -12,7 +12,7 @@ def write(job: ExportJob) -> dict[str, Any]:
     if job.base_image:
         raise CompendiumError("--base-image goes with --target harbor. Leave it out.")
     with (job.folder / "rollouts.jsonl").open("wb") as file:
-        for spec, lowering in job.lowerings:
+        for spec, lowering in job.lowerings(None):
             config = lowering._asdict()
             config["private"] = {"dataset": "dataset", "task_id": spec.id, "digest": config.pop("task_digest")}
             file.write(orjson.dumps(config, option=orjson.OPT_APPEND_NEWLINE))

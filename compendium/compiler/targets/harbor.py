@@ -12,6 +12,10 @@ from compendium.compiler.lowering import Compiler, oracle_reply
 from compendium.compiler.targets import ExportJob
 from compendium.errors import CompendiumError
 from compendium.grading.bundle import grader_version, grader_zip
+from compendium.grading.encodings import TOOL_CALL
+from compendium.grading.encodings.source import SOURCE
+from compendium.grading.in_task import IN_CONTAINER, JUDGE_VARIABLES
+from compendium.grading.libraries import LIBRARIES
 from compendium.grading.reply import ANSWER_FILE
 from compendium.resources import resource
 from compendium.spec.lowering import Lowering
@@ -43,6 +47,11 @@ def _write(path: str, data: bytes, mode: int = 0o644) -> None:
         file.write(data)
 
 
+def _pins(modules: list[tuple[str, ...]]) -> list[str]:
+    names = {name for group in modules for name in group}
+    return sorted(pin for name in names for pin in (LIBRARIES[name].pins if name in LIBRARIES else [name]))
+
+
 class _SharedFile:
     """One file in many folders: hard-linked where the file system allows, and copied otherwise."""
 
@@ -67,18 +76,27 @@ class _Writer:
             loader=FileSystemLoader(resource("lowerings") / "harbor"),
             undefined=StrictUndefined,
             keep_trailing_newline=True,
+            trim_blocks=True,
         )
         templates.filters |= {"toml": _toml, "shell": shlex.quote}
         templates.globals = {"image": image, "answer_path": ANSWER_PATH}
+        templates.globals |= {"judge_variables": JUDGE_VARIABLES, "in_container": IN_CONTAINER}
         self.config, self.solve = templates.get_template("task.toml.j2"), templates.get_template("solve.sh.j2")
         self.test = templates.get_template("test.sh.j2").render().encode()
         self.grader = _SharedFile(grader_zip())
-        self.compiler, self.root = job.compiler, str(job.folder / "tasks")
+        self.dockerfile = templates.get_template("Dockerfile.j2")
+        self.job, self.compiler, self.root = job, job.compiler, str(job.folder / "tasks")
 
     def task(self, spec: TaskSpec, lowering: Lowering) -> None:
         folder, encoding = f"{self.root}/{lowering.id}", lowering.encoding
+        needs, *modules = spec.verifier_for(encoding).requirements()
+        # An image that the user names is taken to have the libraries.
+        pins = [] if self.job.base_image else _pins(modules)
         os.mkdir(folder)
-        _write(f"{folder}/task.toml", self.config.render(lowering=lowering).encode())
+        _write(f"{folder}/task.toml", self.config.render(lowering=lowering, needs=needs, built=bool(pins)).encode())
+        if pins:
+            os.mkdir(f"{folder}/environment")
+            _write(f"{folder}/environment/Dockerfile", self.dockerfile.render(pins=pins).encode())
         _write(f"{folder}/instruction.md", instruction(self.compiler, spec, encoding).encode())
         os.mkdir(f"{folder}/tests")
         about = {
@@ -87,7 +105,7 @@ class _Writer:
             "task_digest": lowering.task_digest,
             "grader_version": grader_version(),
         }
-        stored = {"about": about, "grader": spec.grader(encoding)._asdict()}
+        stored = {"about": about, "needs": needs, "grader": spec.grader(encoding)._asdict()}
         _write(f"{folder}/tests/grader.json", json.dumps(stored).encode())
         _write(f"{folder}/tests/test.sh", self.test, 0o755)
         self.grader.place(f"{folder}/tests/grader.zip")
@@ -97,12 +115,17 @@ class _Writer:
             _write(f"{folder}/solution/solve.sh", script.encode(), 0o755)
 
 
+def why_not(spec: TaskSpec, encoding: str) -> str | None:
+    is_native = spec.steps[0].functions and encoding in (TOOL_CALL, SOURCE)
+    return "a stock Harbor agent cannot answer with a native tool call; use json or xml" if is_native else None
+
+
 def write(job: ExportJob) -> dict[str, Any]:
     image = job.base_image or DEFAULT_IMAGE
     if not re.fullmatch(r"[A-Za-z0-9][\w.:/@-]*", image):
         raise CompendiumError(f"--base-image {image!r} is not an image's name. Give one like python:3.12-slim.")
     writer = _Writer(job, image)
     os.mkdir(writer.root)
-    for spec, lowering in job.lowerings:
+    for spec, lowering in job.lowerings(why_not):
         writer.task(spec, lowering)
     return {"base_image": image, "grader_version": grader_version()}

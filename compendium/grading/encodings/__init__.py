@@ -9,6 +9,7 @@ from compendium.grading.reply import Decoded, NoAnswer, Reply
 
 SHORT_KINDS = frozenset({"number", "math", "choice", "text"})
 """Answer kinds that are one short value."""
+TOOL_CALL = "tool_call"
 
 
 class Encoding(Protocol):
@@ -29,5 +30,6 @@ ENCODINGS: Registry[Encoding] = Registry(
         "json": "compendium.grading.encodings.json:JSON",
         "xml": "compendium.grading.encodings.xml:XML",
         "file": "compendium.grading.encodings.file:FILE",
+        TOOL_CALL: "compendium.grading.encodings.tool_call:NATIVE",
     },
 )

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from compendium.grading.encodings import SHORT_KINDS
-from compendium.grading.reply import ANSWER_FILE, Decoded, NoAnswer, Reply, found, visible
+from compendium.grading.encodings.fences import unfenced
+from compendium.grading.reply import ANSWER_FILE, Decoded, NoAnswer, Reply, visible
 
 
 class AnswerFile:
-    kinds = SHORT_KINDS
+    kinds = SHORT_KINDS | {"code", "structured", "prose"}
 
     def encode(self, answer: str, kind: str) -> Reply:
         return Reply(files={ANSWER_FILE: answer})
@@ -15,7 +16,7 @@ class AnswerFile:
     def decode(self, reply: Reply, kind: str) -> Decoded | NoAnswer:
         if ANSWER_FILE not in reply.files:
             return NoAnswer("no_answer_file")
-        return found(visible(reply.files[ANSWER_FILE]))
+        return unfenced(visible(reply.files[ANSWER_FILE]), kind)
 
 
 FILE = AnswerFile()

@@ -11,7 +11,8 @@ import re
 from typing import NamedTuple
 
 from compendium.grading.encodings import SHORT_KINDS
-from compendium.grading.reply import Decoded, NoAnswer, Reply, found, visible
+from compendium.grading.encodings.fences import unfenced
+from compendium.grading.reply import Decoded, NoAnswer, Reply, visible
 
 _KEY = re.compile(r'"answer"\s*:\s*')
 # A quote ends a string only where JSON can go on from it. A string that never ends takes the rest of the text.
@@ -59,17 +60,19 @@ def _member(text: str, start: int) -> _Member | None:
     return None
 
 
-def _unescape(body: str) -> tuple[str, bool]:
-    """A string's text, and whether it held LaTeX whose backslashes were not doubled."""
+def _unescape(body: str, may_be_latex: bool) -> tuple[str, bool]:
+    """A string's text, and whether it held backslashes that were not doubled, as LaTeX often does."""
 
     def is_latex(escape: re.Match[str]) -> bool:
-        return escape[1] is not None and (escape[1] not in _SIMPLE or bool(_LATEX.match(body, escape.start())))
+        if escape[1] not in _SIMPLE:
+            return escape[1] is not None
+        return may_be_latex and bool(_LATEX.match(body, escape.start()))  # In code, "\not" is a new line and "ot".
 
     def replace(escape: re.Match[str]) -> str:
         if escape[1] is None:
             return str(json.loads(f'"{escape[0]}"'))
         # Beside unescaped commands, two backslashes are LaTeX's row break.
-        row_break = raw_latex and escape[1] == "\\" and not _COMMAND.match(body, escape.end())
+        row_break = raw_latex and may_be_latex and escape[1] == "\\" and not _COMMAND.match(body, escape.end())
         return escape[0] if row_break or is_latex(escape) else _SIMPLE[escape[1]]
 
     if "\\" not in body:
@@ -90,12 +93,13 @@ def _is_valid(text: str, key: int, end: int) -> bool:
 
 
 class Json:
-    kinds = SHORT_KINDS
+    kinds = SHORT_KINDS | {"code", "action"}
 
     def encode(self, answer: str, kind: str) -> Reply:
-        reply = Reply(json.dumps({"answer": answer}, ensure_ascii=False))
-        if self.decode(reply, kind) == Decoded(answer):
-            return reply
+        as_text = json.dumps(answer, ensure_ascii=False)
+        for value in (answer, as_text) if kind == "action" else (as_text,):
+            if self.decode(reply := Reply(f'{{"answer": {value}}}'), kind) == Decoded(answer):
+                return reply
         # A tab before "ext" would read as LaTeX, and a think tag as reasoning.
         escaped = re.sub(r'[\x00-\x1f"\\<]', lambda char: f"\\u{ord(char[0]):04x}", answer)
         return Reply(f'{{"answer": "{escaped}"}}')
@@ -118,10 +122,10 @@ class Json:
             return NoAnswer("unclosed_answer")
         value, repaired = member.value, False
         if len(value) > 1 and value[0] == value[-1] == '"':
-            value, repaired = _unescape(value[1:-1])
+            value, repaired = _unescape(value[1:-1], kind in SHORT_KINDS)
         elif value == "null":
             value = ""
-        return found(value, not repaired and _is_valid(text, chosen.start(), member.object_end))
+        return unfenced(value, kind, not repaired and _is_valid(text, chosen.start(), member.object_end))
 
 
 JSON = Json()

@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
+from compendium.grading.encodings.tool_call import NATIVE
 from compendium.grading.reply import Decoded, NoAnswer, Reply
 
 SOURCE = "source"
 
 
+def _recorded_calls(reply: Reply) -> Reply:
+    try:
+        pairs = [pair for call in json.loads(reply.text) for pair in call.items()]
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return reply
+    return reply._replace(
+        calls=tuple((name, given if isinstance(given, str) else json.dumps(given)) for name, given in pairs)
+    )
+
+
 def decode_as_source(reply: Reply, rule: Mapping[str, Any]) -> Decoded | NoAnswer:
     """Apply a stored `SourceRule`. Reasoning is searched too, as the sources do."""
+    if rule.get("calls"):
+        return NATIVE.decode(reply if reply.calls else _recorded_calls(reply), "action")
     answer = reply.text
     if pattern := rule.get("pattern"):
         matches = list(re.finditer(pattern, answer))

@@ -8,7 +8,8 @@ from __future__ import annotations
 import re
 
 from compendium.grading.encodings import SHORT_KINDS
-from compendium.grading.reply import Decoded, NoAnswer, Reply, found, visible
+from compendium.grading.encodings.fences import unfenced
+from compendium.grading.reply import Decoded, NoAnswer, Reply, visible
 
 # "in <answer> tags" names the tag and opens nothing.
 _OPEN = re.compile(r"<answer\s*>(?!`? (?:xml )?(?:tags?|elements?)\b(?!\s*</))", re.IGNORECASE)
@@ -33,7 +34,7 @@ def _unescape(content: str) -> str:
 
 
 class Xml:
-    kinds = SHORT_KINDS
+    kinds = SHORT_KINDS | {"code", "action"}
 
     def encode(self, answer: str, kind: str) -> Reply:
         reply = Reply(f"<answer>{answer}</answer>")
@@ -50,7 +51,7 @@ class Xml:
         closing = _CLOSE.search(text, starts[-1])
         if closing is None:
             return NoAnswer("unclosed_answer")
-        return found(_unescape(text[starts[-1] : closing.start()]))
+        return unfenced(_unescape(text[starts[-1] : closing.start()]), kind)
 
 
 XML = Xml()

@@ -1,0 +1,1 @@
+"""Checks on the form of a text, for instruction constraints."""

@@ -1,0 +1,104 @@
+"""The judge that a launch names. Graders call it from their threads, and its readable replies are cached on disk."""
+
+import asyncio
+import hashlib
+import os
+import sqlite3
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from compendium.errors import CompendiumError, clip
+from compendium.grading.context import Fault
+from compendium.models.chat import ChatModel
+from compendium.models.endpoint import EndpointError
+
+_TRIES = 3
+
+
+class _Cache:
+    """A cache that cannot be used only costs calls."""
+
+    def __init__(self) -> None:
+        self._db: sqlite3.Connection | None = None
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "compendium"
+        with suppress(OSError, sqlite3.Error):
+            folder.mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(folder / "judge.sqlite", isolation_level=None, check_same_thread=False)
+        self.ask("pragma synchronous = off")
+        self.ask("create table if not exists replies (request text primary key, reply text)")
+
+    def ask(self, statement: str, *values: str) -> str | None:
+        with suppress(sqlite3.Error):
+            if self._db and (row := self._db.execute(statement, values).fetchone()):
+                return str(row[0])
+        return None
+
+    def close(self) -> None:
+        if self._db:
+            self._db.close()
+
+
+class Judge:
+    def __init__(self, model: ChatModel) -> None:
+        self.model = model
+        self.refusal: CompendiumError | None = None
+        """Set when no call can work, as with a wrong key. The run stops, once the attempts in hand are stored."""
+        self._cache, self._closed = _Cache(), False
+        self._in_flight: dict[str, asyncio.Task[str]] = {}
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        asyncio.run_coroutine_threadsafe(model.endpoint.__aenter__(), self._loop).result()
+
+    def __call__(self, messages: list[dict[str, str]], read: Callable[[str], object]) -> Mapping[str, Any]:
+        try:
+            if self._closed:
+                raise CancelledError
+            reply = asyncio.run_coroutine_threadsafe(self._once(messages, read), self._loop).result()
+        except CancelledError:
+            raise Fault("interrupted", "the judge was closed") from None
+        except (EndpointError, CompendiumError) as error:
+            if isinstance(error, CompendiumError):
+                self.refusal = CompendiumError(f"The judge: {error}")
+            raise Fault("judge_failed", str(error)) from None
+        return {"model": self.model.name, "messages": messages, "reply": reply}
+
+    async def _once(self, messages: list[dict[str, str]], read: Callable[[str], object]) -> str:
+        """Equal answers get one call, and so one verdict."""
+        key = hashlib.sha256(orjson.dumps([self.model.endpoint.label, self.model.name, messages])).hexdigest()
+        if (reply := self._cache.ask("select reply from replies where request = ?", key)) is not None:
+            return reply
+        if key not in self._in_flight:
+            self._in_flight[key] = asyncio.create_task(self._ask(key, messages, read))
+            self._in_flight[key].add_done_callback(lambda _: self._in_flight.pop(key))
+        return await self._in_flight[key]
+
+    async def _ask(self, key: str, messages: list[dict[str, str]], read: Callable[[str], object]) -> str:
+        for _ in range(_TRIES):
+            reply = str((await self.model.complete(messages, []))[0].message["content"])
+            with suppress(ValueError):
+                read(reply)
+                self._cache.ask("insert or replace into replies values (?, ?)", key, reply)
+                return reply
+        raise Fault("judge_unreadable", f"{_TRIES} replies held no verdict; the last ended {clip(reply[-80:])!r}")
+
+    async def _end(self) -> None:
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+        await self.model.endpoint.__aexit__()
+
+    def close(self) -> None:
+        self._closed = True
+        asyncio.run_coroutine_threadsafe(self._end(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+        self._cache.close()
