@@ -11,10 +11,12 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from compendium.compiler.export import lower
     from compendium.errors import CompendiumError
+    from compendium.grading.context import Context
     from compendium.grading.verdict import Status, Verdict
     from compendium.ingest.importing import import_corpus
     from compendium.publishing.report import report
     from compendium.publishing.show import show
+    from compendium.runner.doctor import doctor
     from compendium.runner.grade import grade
     from compendium.runner.run import run
     from compendium.spec.task import TaskSpec
@@ -22,9 +24,11 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "CompendiumError": "errors",
+    "Context": "grading.context",
     "Status": "grading.verdict",
     "TaskSpec": "spec.task",
     "Verdict": "grading.verdict",
+    "doctor": "runner.doctor",
     "grade": "runner.grade",
     "import_corpus": "ingest.importing",
     "lower": "compiler.export",
@@ -36,9 +40,11 @@ _HOMES = {
 
 __all__ = [
     "CompendiumError",
+    "Context",
     "Status",
     "TaskSpec",
     "Verdict",
+    "doctor",
     "grade",
     "import_corpus",
     "lower",

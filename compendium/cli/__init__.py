@@ -24,6 +24,7 @@ _COMMANDS = {
     "grade": ("grade", "grade"),
     "report": ("report", "report"),
     "show": ("show", "show"),
+    "doctor": ("doctor", "doctor"),
 }
 
 

@@ -5,6 +5,11 @@ from typing import Any
 
 from compendium.cli.output import count, share, table
 
+_COUNTED = {
+    "right_in_other_encoding": "No answer in the encoding asked for, but right in another",
+    "malformed_envelope": "Decoded from an envelope that was not well formed",
+}
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("each", nargs="+", metavar="RUN", help="a folder that `run` or `grade` wrote")
@@ -27,6 +32,11 @@ def _run(run: dict[str, Any]) -> str:
     lines += table(rows)
     if failures := [f"{number:,} {reason}" for reason, number in run["reasons"].items() if reason != "correct"]:
         lines.append(f"Not passed: {', '.join(failures)}.")
+    for name, metric in run["metrics"].items():
+        if name in _COUNTED:
+            lines += [f"{_COUNTED[name]}: {metric['sum']:,.0f}."] if metric["sum"] else []
+        else:
+            lines.append(f"{name}: mean {share(metric['mean'])} over {count(metric['count'], 'attempt')}.")
     if run["truncated"]:
         lines.append(f"Cut at the token limit: {run['truncated']:,}.")
     return "\n".join(lines)

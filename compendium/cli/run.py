@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
-from compendium.cli.flags import add_dataset, add_encodings, add_output
+from compendium.cli.flags import add_dataset, add_encodings, add_grading, add_output
 from compendium.cli.output import outcome
 
 
@@ -37,6 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     model.add_argument("--extra-body", type=_json_object, metavar="JSON", help="more fields for every request")
     model.add_argument("--timeout", type=float, metavar="SECONDS", help="for one request (default: 600)")
     model.add_argument("--retries", type=int, metavar="N", help="for one request (default: 7)")
+    add_grading(parser)
 
 
 def describe(result: dict[str, Any]) -> str:
@@ -44,5 +45,6 @@ def describe(result: dict[str, Any]) -> str:
     if result["resumed"]:
         lines.append(f"  {result['resumed']:,} were done already")
     if result["statuses"]["infra_error"]:
-        lines.append("  Run the same command again to retry the infra_error attempts.")
+        lines.append("  Run the same command again to make the infra_error attempts anew.")
+        lines.append("  If only their grading failed, `compendium grade DATASET RUN` needs no call to the model.")
     return "\n".join(lines)

@@ -112,3 +112,8 @@ def cell_text(cell: Any) -> str:
         what = {dict: "an object", bytes: "binary data"}.get(type(cell), "a list")
         raise ValueError(f"is {what}, where one value is needed; name the part of it with a dotted path")
     return str(cell)
+
+
+def slug(words: str) -> str:
+    plain = unicodedata.normalize("NFKD", words).encode("ascii", "ignore").decode()
+    return re.sub("[^a-z0-9]+", "-", plain.lower()).strip("-")

@@ -1,5 +1,6 @@
 """Applies a recipe to the rows of one file. Every row comes back, as a spec or as a rejection."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,15 +11,23 @@ from typing import Any
 from pydantic import ValidationError
 
 from compendium.errors import CompendiumError, clip, explain
-from compendium.ingest.cells import MISSING, cell_text, lookup
+from compendium.grading.context import Context, Fault
+from compendium.grading.encodings import SHORT_KINDS
+from compendium.grading.markup import fold
+from compendium.grading.registry import RegistryError
+from compendium.grading.verifiers import VERIFIERS, check
+from compendium.ingest.builders import BUILDERS
+from compendium.ingest.cells import MISSING, cell_text, lookup, slug, structure
 from compendium.ingest.choices import GoldForm, read_options
 from compendium.ingest.expressions import evaluate
 from compendium.ingest.golds import GoldReader
+from compendium.ingest.joins import joined
 from compendium.ingest.readers import Layout, Row, read_rows
 from compendium.ingest.readers.rows import no_column
 from compendium.ingest.recipe import Recipe, SourceRecipe, VerifierRecipe
 from compendium.ingest.rejected import Rejected
 from compendium.ingest.sources import SourceFile
+from compendium.spec.files import File, encoded
 from compendium.spec.private import Check, Private, SourceRule, VerifierSpec
 from compendium.spec.public import AnswerKind, Step
 from compendium.spec.task import Rejection, Source, TaskSpec
@@ -74,6 +83,7 @@ class Importer:
     def _rows(self, file: SourceFile) -> Iterator[Row]:
         """A column that no row has is the user's mistake, and not a fault of every row."""
         rows = read_rows(file, self.layout)
+        rows = joined(rows, file, self.recipe.join, self.layout) if self.recipe.join else rows
         top = list(islice(rows, _ROWS_SEARCHED_FOR_COLUMNS))
         readable = [row.data for row in top if not row.problem]
         if top and not readable:
@@ -94,6 +104,13 @@ class Importer:
             if variables[name] is MISSING:
                 reason: Any = "missing_gold" if name == self.recipe.answer else "malformed_row"
                 raise Rejected(reason, f"has no {column.paths[0]!r}")
+        if self.recipe.builder:
+            try:
+                variables["built"] = BUILDERS[self.recipe.builder](variables)
+            except (ValueError, TypeError, LookupError, AttributeError, SyntaxError, RecursionError) as error:
+                raise Rejected(
+                    "malformed_row", f"is not in the shape that the importer reads: {clip(repr(error), 160)}"
+                ) from None
         for name, expression in self.recipe.let.items():
             variables[name] = _value(expression, variables)
         return variables
@@ -117,20 +134,66 @@ class Importer:
             raise Rejected("malformed_row", "the prompt is empty")
         options = read_options(_value(recipe.choices, variables)) if self.kind == "choice" else None
         if recipe.verifier:
-            verifier, oracle = _verifier(recipe.verifier, variables), _text("answer", recipe.answer, variables) or None
+            verifier, oracle = _verifier(recipe.verifier, variables), self._oracle(variables)
         else:
             oracle, settings = golds.read(self.kind, _value(recipe.answer, variables), options, row)
             verifier = _checked(self.kind, settings)
-        check = Check(
+        files = tuple(File(path=path, text=_value(text, variables)) for path, text in recipe.files.items())
+        _try_out(verifier, oracle, files)
+        checked = Check(
             verifier=verifier,
             oracle=oracle,
+            files=files,
             unchecked=recipe.unchecked,
             source_rule=_source_rule(recipe.source_rule, variables) if recipe.source_rule else None,
         )
-        step = Step(instructions=instructions, answer_kind=self.kind, choices=options.texts if options else ())
-        return TaskSpec(
-            id=id, source=source, steps=(step,), tags=recipe.tags, private=Private(checks=(check,), row=row.text)
+        step = Step(
+            instructions=instructions,
+            answer_kind=self.kind,
+            choices=options.texts if options else (),
+            functions=_functions(_value(recipe.functions, variables)) if recipe.functions else (),
+            messages=structure(_value(recipe.messages, variables)) or (),
         )
+        values = ((name, slug(_text("tag", value, variables))) for name, value in recipe.row_tags.items())
+        tags = (*recipe.tags, *(f"{name}:{value}" for name, value in values if value))
+        return TaskSpec(
+            id=id, source=source, steps=(step,), tags=tags, private=Private(checks=(checked,), row=row.text)
+        )
+
+    def _oracle(self, variables: Mapping[str, Any]) -> str | None:
+        value = _value(self.recipe.answer, variables)
+        if self.kind == "action" and value is not None:
+            value = structure(value)  # In the one spelling that a native call decodes to.
+            return json.dumps([value] if isinstance(value, dict) else value, ensure_ascii=False)
+        if self.kind == "structured" and isinstance(value, dict | list):
+            return json.dumps(value, ensure_ascii=False)
+        if self.kind in ("code", "structured") and isinstance(value, str):
+            return value.replace("\r\n", "\n").strip("\n").rstrip() or None
+        text = _text("answer", self.recipe.answer, variables)
+        return (fold(text) if self.kind in SHORT_KINDS else text) or None
+
+
+def _functions(given: Any) -> Any:
+    """In OpenAI's shape, nested or flat."""
+    try:
+        flat = [dict(function.get("function", function)) for function in structure(given)]
+    except (AttributeError, TypeError, ValueError):
+        raise Rejected("malformed_row", "the functions are not a list of objects") from None
+    return [
+        {"name": function.get("name"), "description": function.get("description") or ""}
+        | ({"parameters": json.dumps(structure(function["parameters"]))} if function.get("parameters") else {})
+        for function in flat
+    ]
+
+
+def _try_out(verifier: VerifierSpec, oracle: str | None, files: tuple[File, ...]) -> None:
+    try:
+        if hasattr(VERIFIERS[verifier.kind], "check"):
+            check(verifier.load(), Context(oracle=oracle, files=encoded(files)))
+    except ValueError as error:
+        raise Rejected("unparseable_gold", clip(error, 300)) from None
+    except Fault as fault:
+        raise CompendiumError(f"its gold cannot be checked: {fault.args[1]}") from None
 
 
 def _malformed(error: ValidationError | UnicodeError) -> str:
@@ -165,14 +228,22 @@ def _text(what: str, expression: str | None, variables: Mapping[str, Any]) -> st
 def _checked(kind: str, settings: Mapping[str, Any]) -> VerifierSpec:
     try:
         return VerifierSpec.of(kind, **settings)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, RegistryError) as error:
         raise Rejected("unparseable_gold", clip(error, 300)) from None
 
 
+def _settings(recipe: VerifierRecipe, variables: Mapping[str, Any]) -> dict[str, Any]:
+    settings = {k: _value(v, variables) if isinstance(v, str) else v for k, v in recipe.settings.items()}
+    parts = [
+        part.model_dump(include={"name", "kind", "weight", "gate"}, exclude_defaults=True)
+        | {"settings": _settings(part, variables)}
+        for part in recipe.parts
+    ]
+    return settings | {"parts": parts} if parts else settings
+
+
 def _verifier(recipe: VerifierRecipe, variables: Mapping[str, Any]) -> VerifierSpec:
-    return _checked(
-        recipe.kind, {k: _value(v, variables) if isinstance(v, str) else v for k, v in recipe.settings.items()}
-    )
+    return _checked(recipe.kind, _settings(recipe, variables))
 
 
 def _source_rule(recipe: SourceRecipe, variables: Mapping[str, Any]) -> SourceRule:
@@ -181,6 +252,7 @@ def _source_rule(recipe: SourceRecipe, variables: Mapping[str, Any]) -> SourceRu
         pattern=recipe.pattern,
         pick=recipe.pick,
         remove=recipe.remove,
+        calls=recipe.calls,
         verifier=_verifier(recipe.verifier, variables) if recipe.verifier else None,
         oracle=_value(recipe.oracle, variables),
     )

@@ -8,6 +8,8 @@ from typing import Any
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from compendium.grading.encodings.boxed import last_box
+from compendium.grading.reply import Decoded
 from compendium.ingest.cells import MISSING, cell_text, lookup, structure
 
 
@@ -24,11 +26,18 @@ def _extract(text: Any, pattern: str) -> str | None:
     return None if found is None else found[1 if found.re.groups else 0]
 
 
+def _last_box(text: Any) -> str | None:
+    spelled = re.sub(r"\\boxed +([^\s{$][^$]*)", r"\\boxed{\1}", cell_text(text).replace("\\fbox", "\\boxed"))
+    box = last_box(spelled)
+    return box.answer if isinstance(box, Decoded) else None
+
+
 _ENVIRONMENT = _Environment(undefined=StrictUndefined)
 _ENVIRONMENT.filters |= {
     "text": cell_text,
     "parse": structure,
     "extract": _extract,
+    "last_box": _last_box,
     "regex_replace": lambda text, pattern, replacement: re.sub(pattern, replacement, cell_text(text)),
 }
 

@@ -61,7 +61,7 @@ class GoldReader:
             return Gold(letter, {"expected": letter, "options": options.texts})
         if kind == "number":
             gold = number_gold(gold, lambda text: "." if _is_typed(cell) else self._decimal_sign(text, row))
-        return Gold(gold, {"expected": gold})
+        return Gold(fold(gold) if "\n" in gold else gold, {"expected": gold})
 
     @cached_property
     def _signs(self) -> set[str]:

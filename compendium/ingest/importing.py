@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from itertools import islice
@@ -11,6 +10,7 @@ from typing import Any, get_args
 from compendium.errors import CompendiumError, require_positive
 from compendium.grading.registry import RegistryError
 from compendium.grading.verifiers import VERIFIERS
+from compendium.ingest.cells import slug
 from compendium.ingest.choices import GoldForm
 from compendium.ingest.engine import Column, Importer
 from compendium.ingest.readers import Layout
@@ -65,7 +65,7 @@ def import_corpus(
     files: list[dict[str, Any]] = []
     with staged(folder, "dataset") as stage, progress_bar(progress, "rows", limit) as bar:
         writer = DatasetWriter(stage)
-        with closing(source_files(source)) as found:
+        with closing(source_files(source, recipe.file_names)) as found:
             for file in found:
                 name = name or recipe.dataset or _name_of(source, file.name, file.stem)
                 origin = {
@@ -119,7 +119,7 @@ class _Tally:
         if isinstance(record, Rejection):
             self.examples.setdefault(record.reason, f"{record.source.file}, {record.detail}")
             return
-        asked = hash(tuple((step.instructions, step.choices, step.messages) for step in record.steps))
+        asked = hash(tuple((step.instructions, step.choices, step.functions, step.messages) for step in record.steps))
         if asked in self._asked and not self.repeats:
             self.notes.append(f"some tasks repeat an earlier one, the first being {record.id}; all were kept")
         self.repeats += asked in self._asked
@@ -127,19 +127,14 @@ class _Tally:
 
     def id_prefix(self, family: str | None, stem: str) -> str:
         """Readable, and another for each file, so that no two tasks share an id."""
-        words = stem if not family or _slug(stem).startswith(_slug(family)) else f"{family}-{stem}"
-        base = prefix = _slug(words)[-100:].strip("-") or "task"
+        words = stem if not family or slug(stem).startswith(slug(family)) else f"{family}-{stem}"
+        base = prefix = slug(words)[-100:].strip("-") or "task"
         number = 1
         while prefix in self._prefixes:
             number += 1
             prefix = f"{base}-{number}"
         self._prefixes.add(prefix)
         return prefix
-
-
-def _slug(words: str) -> str:
-    plain = unicodedata.normalize("NFKD", words).encode("ascii", "ignore").decode()
-    return re.sub("[^a-z0-9]+", "-", plain.lower()).strip("-")
 
 
 def _name_of(source: PathLike, first_file: str, first_stem: str) -> str:

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, ValidationError
 from compendium.errors import CompendiumError, clip, nearest
 from compendium.grading.registry import RegistryError
 from compendium.grading.verifiers import VERIFIERS
+from compendium.ingest.builders import BUILDERS
 from compendium.ingest.expressions import names_in
 from compendium.resources import bundled_importers, resource
 from compendium.spec.private import Pattern
@@ -32,7 +33,25 @@ class Rule(Record):
 
 class VerifierRecipe(Record):
     kind: str
-    settings: dict[str, Expression | bool | int | float] = Field(default_factory=dict)
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """A text is an expression. Any other value stands for itself."""
+    parts: tuple["PartRecipe", ...] = ()
+    """Of the verifier `combined`."""
+
+
+class PartRecipe(VerifierRecipe):
+    name: str
+    weight: float | None = None
+    gate: bool = False
+
+
+class Join(Record):
+    """A second file that has more columns for the same rows."""
+
+    file: str
+    """Relative to the first file's folder. `{name}` is the first file's name."""
+    key: str
+    """The column that both have."""
 
 
 class SourceRecipe(Record):
@@ -42,6 +61,7 @@ class SourceRecipe(Record):
     pattern: Pattern | None = None
     pick: Literal["first", "last"] = "first"
     remove: tuple[str, ...] = ()
+    calls: bool = False
     verifier: VerifierRecipe | None = None
     oracle: Expression | None = None
 
@@ -59,6 +79,11 @@ class Recipe(Record):
     """The variables whose column may be absent. They are `none` then."""
     header: tuple[str, ...] = ()
     """The column names of a table that has no header."""
+    file_names: Pattern | None = None
+    """Which files of a folder are read."""
+    join: Join | None = None
+    builder: str | None = None
+    """A registered Python function, for what expressions cannot say. Its result is the variable `built`."""
     decimal: Literal[".", ","] | None = None
     """The decimal sign of its answers. Without it, each file's answers decide."""
     let: dict[str, Expression] = Field(default_factory=dict)
@@ -70,12 +95,20 @@ class Recipe(Record):
     strip: tuple[Pattern, ...] = ()
     """Delivery and grading words to delete from the instructions."""
     choices: Expression | None = None
+    functions: Expression | None = None
+    """For an `action` task: a list of objects with `name`, `description` and `parameters`."""
+    messages: Expression | None = None
+    """What comes before the instructions: a list of objects with `role` and `content`."""
+    files: dict[str, Expression] = Field(default_factory=dict)
+    """The verifier's private files: each path, and its text."""
     answer: Expression | None = None
     """The gold, which is the oracle too."""
     verifier: VerifierRecipe | None = None
     """Without it, the verifier that has the answer kind's name checks against `answer`."""
     unchecked: tuple[str, ...] = ()
     tags: Annotated[tuple[str, ...], AfterValidator(spec_tags)] = ()
+    row_tags: dict[str, Expression] = Field(default_factory=dict)
+    """Each namespace, and the value of its tag. A row whose value is empty has no such tag."""
     source_rule: SourceRecipe | None = None
 
 
@@ -125,16 +158,25 @@ def _line(node: Any, place: Place) -> int:
 
 
 def _verifiers(recipe: Recipe) -> Iterator[tuple[Place, VerifierRecipe]]:
-    if recipe.verifier:
-        yield ("verifier",), recipe.verifier
-    if recipe.source_rule and recipe.source_rule.verifier:
-        yield ("source_rule", "verifier"), recipe.source_rule.verifier
+    def within(place: Place, verifier: VerifierRecipe | None) -> Iterator[tuple[Place, VerifierRecipe]]:
+        if verifier:
+            yield place, verifier
+            for at, part in enumerate(verifier.parts):
+                yield from within((*place, "parts", at), part)
+
+    yield from within(("verifier",), recipe.verifier)
+    yield from within(("source_rule", "verifier"), recipe.source_rule.verifier if recipe.source_rule else None)
 
 
 def _expressions(recipe: Recipe) -> Iterator[tuple[Place, str | None]]:
     yield from ((("let", name), expression) for name, expression in recipe.let.items())
     yield from ((("reject", at, "when"), rule.when) for at, rule in enumerate(recipe.reject))
-    yield from (((name,), getattr(recipe, name)) for name in ("instructions", "choices", "answer"))
+    yield from (
+        ((name,), getattr(recipe, name)) for name in ("instructions", "choices", "functions", "messages", "answer")
+    )
+    yield from (
+        ((field, name), text) for field in ("files", "row_tags") for name, text in getattr(recipe, field).items()
+    )
     if recipe.source_rule:
         yield from ((("source_rule", name), getattr(recipe.source_rule, name)) for name in ("prompt", "oracle"))
     for place, verifier in _verifiers(recipe):
@@ -144,6 +186,14 @@ def _expressions(recipe: Recipe) -> Iterator[tuple[Place, str | None]]:
 def _mistakes(recipe: Recipe) -> Iterator[tuple[Place, str]]:
     """What is wrong whatever the rows are."""
     known = {"row", "file", *recipe.columns}
+    if recipe.builder:
+        known.add("built")
+        try:
+            BUILDERS[recipe.builder]
+        except RegistryError as error:
+            yield ("builder",), str(error)
+    if bool(recipe.functions) != (recipe.kind == "action"):
+        yield ("kind",), "`functions` and the kind `action` go together."
     for name in known | recipe.let.keys():
         if not re.fullmatch(r"[A-Za-z_]\w*", name):
             yield ("let" if name in recipe.let else "columns", name), "a variable's name has no spaces or signs."

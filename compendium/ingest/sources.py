@@ -7,6 +7,7 @@ import hashlib
 import io
 import lzma
 import os
+import re
 import shutil
 import tempfile
 import zipfile
@@ -38,6 +39,8 @@ class SourceFile:
     path: str
     member: str | None = None
     """Its name inside the zip at `path`."""
+    place: Location | None = None
+    """Where it came from."""
     notes: list[str] = field(default_factory=list)
     """What a reader assumed or passed over, for the user to check."""
 
@@ -143,18 +146,37 @@ def _local(file: Location) -> Iterator[str]:
         yield copy
 
 
-def source_files(source: PathLike) -> Generator[SourceFile, None, None]:
-    """The data files that `source` names: a file, a folder, a glob, a URL, or a zip of data files."""
-    for name, file in _matches(Location.of(source)):
+def source_files(source: PathLike, wanted: str | None = None) -> Generator[SourceFile, None, None]:
+    """The data files that `source` names: a file, a folder, a glob, a URL, or a zip of data files.
+
+    Of several files, only those whose relative names match `wanted` are given, unless none does.
+    """
+    found = _matches(Location.of(source))
+    for name, file in [pair for pair in found if wanted and re.search(wanted, pair[0])] or found:
         with _local(file) as path:
             members = _zip_members(path)
             if members is None:
-                yield SourceFile(name, str(file), path)
+                yield SourceFile(name, str(file), path, place=file)
                 continue
             if not members:
                 raise CompendiumError(f"{file} holds no data file. The types read are {' '.join(DATA_SUFFIXES)}.")
-            for member in members:
+            for member in [name for name in members if wanted and re.search(wanted, name)] or members:
                 yield SourceFile(member, f"{file}/{member}", path, member)
+
+
+@contextmanager
+def beside(file: SourceFile, template: str) -> Iterator[SourceFile | None]:
+    """The file at `template`, relative to the folder of `file`, if there is one. `{name}` is the name of `file`."""
+    folder, slash, name = (file.member or (file.place or file).path).rpartition("/")
+    relative = template.replace("{name}", name)
+    path = f"{folder}{slash}{relative}"
+    if file.place is None:
+        yield SourceFile(path, relative, file.path, path) if path in (_zip_members(file.path) or ()) else None
+    elif (other := Location(path, relative, file.place.fs)).is_file():
+        with _local(other) as copy:
+            yield SourceFile(relative, relative, copy)
+    else:
+        yield None
 
 
 def _zip_members(path: str) -> list[str] | None:

@@ -1,5 +1,6 @@
 """`compendium report`: what a run scored."""
 
+import json
 from collections import Counter
 from typing import Any
 
@@ -15,7 +16,7 @@ from compendium.store.location import Location, PathLike
 from compendium.store.manifest import read_manifest
 from compendium.store.results import RESULTS
 
-_COLUMNS = ["lowering_id", "task_id", "encoding", "status", "reward", "reason", "answer", "stop_reason"]
+_COLUMNS = ["lowering_id", "task_id", "encoding", "status", "reward", "reason", "answer", "stop_reason", "metrics"]
 
 
 def report(*runs: PathLike) -> dict[str, Any]:
@@ -37,7 +38,7 @@ def _report(folder: Location) -> dict[str, Any]:
         )
     present = pc.unique(rows["encoding"]).to_pylist()
     order = [name for name in ENCODINGS.bundled if name in present] + sorted(set(present) - set(ENCODINGS.bundled))
-    launch = manifest.get("launch", {})
+    launch = manifest.get("launch") or manifest.get("regraded") or {}
     return {
         "run": str(folder),
         "dataset": manifest["dataset"]["name"],
@@ -73,7 +74,20 @@ def _scores(rows: Any) -> dict[str, Any]:
         "majority_vote": _majority(scored) / len(lowerings) if counts else None,
         "statuses": {status.value: statuses.get(status.value, 0) for status in Status},
         "truncated": _counts(rows["stop_reason"]).get("length", 0),
+        "metrics": _metrics(scored["metrics"]),
         "reasons": dict(sorted(_counts(rows["reason"]).items(), key=lambda item: (-item[1], item[0]))),
+    }
+
+
+def _metrics(column: Any) -> dict[str, dict[str, float]]:
+    """Each metric, over the attempts that have it."""
+    totals: dict[str, tuple[int, float]] = {}
+    for text, times in _counts(pc.drop_null(column)).items():
+        for name, value in json.loads(text).items():
+            count, total = totals.get(name, (0, 0.0))
+            totals[name] = count + times, total + times * (value or 0)
+    return {
+        name: {"count": count, "sum": total, "mean": total / count} for name, (count, total) in sorted(totals.items())
     }
 
 

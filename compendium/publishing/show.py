@@ -4,7 +4,7 @@ from itertools import islice
 from typing import Any
 
 from compendium.compiler.lowering import Compiler, encoding_names, why_skipped
-from compendium.compiler.targets.harbor import instruction
+from compendium.compiler.targets.harbor import instruction, why_not
 from compendium.errors import CompendiumError, clip
 from compendium.spec.task import TaskSpec
 from compendium.store.dataset import Dataset
@@ -43,6 +43,8 @@ def show(
     if target not in (None, "chat", "harbor"):
         raise CompendiumError(f"--target is chat or harbor, not {target!r}.")
     if (target or (source.export or {}).get("target")) == "harbor":
+        if reason := why_not(spec, lowering.encoding):
+            raise CompendiumError(f"Task {spec.id!r} has no such lowering: {reason}.")
         text = instruction(compiler, spec, lowering.encoding).lstrip("\n")
         lowering = lowering._replace(messages=[{"role": "user", "content": text}], tools=[], limits={})
     return {"lowering": lowering._asdict()}

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from compendium.compiler.lowering import Compiler, nothing_to_lower
+from compendium.runner.grading import Needs
 from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
 from compendium.store.dataset import Dataset
@@ -23,6 +24,7 @@ class Planned(NamedTuple):
 class Survey(NamedTuple):
     attempts: int
     skipped: dict[str, int]
+    needs: Needs
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,15 @@ class Plan:
     def survey(self) -> Survey:
         """Goes through the whole plan, so that what cannot work is refused before any model is called."""
         skipped: Counter[str] = Counter()
-        lowerings = 0
+        lowerings, needs = 0, Needs()
         for spec in self._specs():
             for encoding in self.compiler.encodings_of(spec, skipped):
                 lowerings += 1
                 self.compiler.check_words(spec, encoding)
+                needs.add(spec, encoding)
         if not lowerings:
             raise nothing_to_lower(self.dataset, skipped)
-        return Survey(lowerings * self.samples, dict(skipped))
+        return Survey(lowerings * self.samples, dict(skipped), needs)
 
     def remaining(self, done: bytearray) -> Iterator[Planned]:
         """`done` has a non-zero byte at the position of each attempt that is not to be made again."""

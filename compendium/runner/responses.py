@@ -4,10 +4,12 @@ import pickle
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from contextlib import contextmanager
+from typing import IO, Any, NamedTuple
 
 from compendium.compiler.lowering import encoding_names
 from compendium.errors import CompendiumError, clip
+from compendium.grading.verdict import infra_error
 from compendium.ingest.cells import MISSING, cell_text, lookup
 from compendium.ingest.readers import Layout, Row, read_rows
 from compendium.ingest.sources import source_files
@@ -17,16 +19,20 @@ from compendium.store.dataset import Dataset
 from compendium.store.location import PathLike
 
 _SEVERAL = -1
+_FAILED = infra_error("endpoint_failed", "the request that made this response did not finish")
 
 
 class Response(NamedTuple):
     where: str
     encoding: str
     content: str | list[dict[str, Any]]
-    stop_reason: str | None
+    attempt: dict[str, Any]
+    """The fields of its `Attempt` that its content does not give."""
+    stored: dict[str, Any] | None = None
+    """What an earlier run made of it."""
 
 
-class _Index:
+class Index:
     """Where each task stands in the dataset."""
 
     def __init__(self, dataset: Dataset) -> None:
@@ -75,39 +81,61 @@ def _response(row: Row, where: str, default_encoding: str | None) -> Response:
         # A null usually stands for a request that failed, which must not be scored.
         problem = "it has no response" if content is MISSING or content is None else "its response is of another type"
         raise ValueError(f"{problem}; give text or a list of chat messages, or remove the line")
-    return Response(where, names[0], content, stop)
+    return Response(where, names[0], content, {"stop_reason": stop, "fault": _FAILED if stop == "error" else None})
 
 
-def paired(
+def file_responses(
     dataset: Dataset, responses: PathLike, encoding: str | None, skipped: Counter[str]
-) -> Iterator[tuple[TaskSpec, list[Response]]]:
-    """Each task that has responses, in the dataset's order. Every line is checked before the first task is given.
+) -> Iterator[tuple[int, Response]]:
+    """Each line, with its task's place in the dataset."""
+    index = Index(dataset)
+    for file in source_files(responses):
+        for row in read_rows(file, Layout((("task_id", "source_row"), ("response",)))):
+            where = f"{file}, {row.where}"
+            try:
+                if row.problem:
+                    raise ValueError(f"it {row.problem}; mend or remove it")
+                place, response = index.place(row.data), _response(row, where, encoding)
+            except (ValueError, CompendiumError) as error:
+                raise CompendiumError(f"{where}: {str(error).rstrip('.')}.") from None
+            if place is None:
+                skipped["its row was rejected at import"] += 1
+            else:
+                yield place, response
 
-    The responses wait in a temporary file, so neither they nor the specs are held in memory.
-    """
-    index = _Index(dataset)
-    offsets: dict[int, list[int]] = {}
-    with tempfile.TemporaryFile() as spool:
-        for file in source_files(responses):
-            for row in read_rows(file, Layout((("task_id", "source_row"), ("response",)))):
-                where = f"{file}, {row.where}"
-                try:
-                    if row.problem:
-                        raise ValueError(f"it {row.problem}; mend or remove it")
-                    place, response = index.place(row.data), _response(row, where, encoding)
-                except (ValueError, CompendiumError) as error:
-                    raise CompendiumError(f"{where}: {str(error).rstrip('.')}.") from None
-                if place is None:
-                    skipped["its row was rejected at import"] += 1
-                else:
-                    offsets.setdefault(place, []).append(spool.tell())
-                    pickle.dump(response, spool)
 
-        def stored(offset: int) -> Response:
-            spool.seek(offset)
-            response: Response = pickle.load(spool)
-            return response
+class Spool:
+    """Responses wait in a temporary file, so that neither they nor the specs are held in memory."""
 
-        for place, spec in enumerate(dataset.rows("specs", list(TaskSpec.model_fields))):
-            if place in offsets:
-                yield dataset.spec_of(spec), [stored(offset) for offset in offsets.pop(place)]
+    def __init__(self, dataset: Dataset, lines: Iterator[tuple[int, Response]], file: IO[bytes]) -> None:
+        self.dataset, self.file = dataset, file
+        self.encodings: set[str] = set()
+        self._offsets: dict[int, list[int]] = {}
+        for place, response in lines:
+            self.encodings.add(response.encoding)
+            self._offsets.setdefault(place, []).append(file.tell())
+            pickle.dump(response, file)
+
+    def _places(self) -> Iterator[tuple[int, TaskSpec]]:
+        for place, row in enumerate(self.dataset.rows("specs", list(TaskSpec.model_fields))):
+            if place in self._offsets:
+                yield place, self.dataset.spec_of(row)
+
+    def _stored(self, offset: int) -> Response:
+        self.file.seek(offset)
+        response: Response = pickle.load(self.file)
+        return response
+
+    def specs(self) -> Iterator[TaskSpec]:
+        """Each task that has responses, in the dataset's order."""
+        return (spec for _, spec in self._places())
+
+    def by_task(self) -> Iterator[tuple[TaskSpec, Iterator[Response]]]:
+        return ((spec, map(self._stored, self._offsets[place])) for place, spec in self._places())
+
+
+@contextmanager
+def spooled(dataset: Dataset, lines: Iterator[tuple[int, Response]]) -> Iterator[Spool]:
+    """Every line is checked before any is graded."""
+    with tempfile.TemporaryFile() as file:
+        yield Spool(dataset, lines, file)

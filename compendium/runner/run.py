@@ -2,10 +2,10 @@
 
 import asyncio
 import math
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import orjson
@@ -15,10 +15,10 @@ from compendium.agents.scripted import giving
 from compendium.compiler.lowering import Compiler, oracle_reply
 from compendium.errors import CompendiumError, require_positive
 from compendium.grading.reply import Reply
-from compendium.grading.verdict import invalid_task
-from compendium.models.chat import ROUTE, ChatModel
-from compendium.models.endpoint import Endpoint, endpoint_url
+from compendium.grading.verdict import Verdict, invalid_task
+from compendium.models.chat import ChatModel, chat_model
 from compendium.progress import progress_bar
+from compendium.runner.grading import JUDGE_KEY_ENV, Grading, GradingOptions, Needs, grading
 from compendium.runner.loop import allow_open_files, in_parallel, run_to_end
 from compendium.runner.plan import Plan, Planned
 from compendium.runner.resume import recover, run_folder
@@ -53,6 +53,11 @@ def run(
     timeout: float = 600,
     retries: int = 7,
     words: PathLike | None = None,
+    sandbox: str | None = None,
+    sandbox_image: str | None = None,
+    judge_model: str | None = None,
+    judge_base_url: str | None = None,
+    judge_api_key_env: str = JUDGE_KEY_ENV,
     engine: Literal["local"] = "local",
     progress: bool = False,
 ) -> dict[str, Any]:
@@ -68,49 +73,39 @@ def run(
     sampling = _sampling(extra_body, temperature=temperature, top_p=top_p, max_tokens=max_tokens)
     policy = None
     if agent == "chat" and model and base_url:
-        endpoint = Endpoint(
-            endpoint_url(base_url, ROUTE), read_key(api_key_env), api_key_env, timeout=timeout, retries=retries
-        )
-        policy = ChatModel(endpoint, model, sampling)
+        needs_key = api_key_env != DEFAULT_KEY_ENV
+        policy = chat_model(model, base_url, api_key_env, needs_key, sampling, timeout=timeout, retries=retries)
     elif agent == "chat" or model or base_url or sampling:
         raise CompendiumError(
             "Give --model NAME with --base-url URL, or else --agent oracle or null with no model settings."
         )
 
+    options = GradingOptions.of(sandbox, sandbox_image, judge_model, judge_base_url, judge_api_key_env, retries)
     source, folder, tally = Dataset.open(dataset), Location.of(output), Tally()
     plan = Plan(source, Compiler.for_dataset(source, encoding, words), samples, limit)
     # The URL, the concurrency and the retries may change on a resume: they do not change what is measured.
     launch: dict[str, Any] = {"agent": agent, "model": model, "sampling": sampling, "samples": samples, "limit": limit}
     launch |= {"encodings": plan.compiler.encodings, "words": plan.compiler.words.table}
-    with run_folder(
-        folder, {"dataset": source.identity() | {"files": source.fingerprint()}, "launch": launch}
-    ) as manifest:
+    identity = {"dataset": source.identity() | {"files": source.fingerprint()}, "launch": launch, "judge": judge_model}
+    with run_folder(folder, identity) as manifest:
         if "planned" not in manifest:
-            manifest["planned"], manifest["skipped"] = plan.survey()
+            manifest["planned"], manifest["skipped"], needs = plan.survey()
+            manifest["needs"] = asdict(needs)
         if policy:
             manifest["endpoints"] = list(dict.fromkeys([*manifest.get("endpoints", ()), policy.endpoint.label]))
-        journal = Journal(folder, manifest["run_id"])
-        done = recover(folder, manifest, journal, tally)
-        kept = done.count(1)
-        with progress_bar(progress, "attempts", len(done), kept, tally) as bar:
-            worker = _Worker(plan.remaining(done) if kept < len(done) else iter(()), agent, policy, journal, tally, bar)
-            allow_open_files(concurrency + 256)
-            try:
+        with grading(options, Needs(**manifest["needs"]), concurrency, (source.folder.path, folder.path)) as graders:
+            journal = Journal(folder, manifest["run_id"])
+            done = recover(folder, manifest, journal, tally)
+            kept = done.count(1)
+            with progress_bar(progress, "attempts", len(done), kept, tally) as bar, closing(journal):
+                planned = plan.remaining(done) if kept < len(done) else iter(())
+                allow_open_files(concurrency + 256)
+                worker = _Worker(planned, agent, policy, graders, journal, tally, bar)
                 run_to_end(worker.run_all(min(concurrency, len(done) - kept)))
-            finally:
-                journal.close()
+            if graders.refusal:
+                raise graders.refusal
         write_manifest(folder, manifest | {"finished": True, "summary": tally.summary()})
     return {"run": str(folder), **tally.summary(), "resumed": kept, "skipped": manifest["skipped"]}
-
-
-def read_key(name: str) -> str | None:
-    key = os.environ.get(name, "").strip()
-    if not key and name != DEFAULT_KEY_ENV:
-        # It is not quoted, in case the key itself was given.
-        raise CompendiumError(
-            "The variable that the key's option names is not set. Give the variable's name, not the key."
-        )
-    return key or None
 
 
 def _sampling(extra_body: Mapping[str, Any] | None, **named: float | None) -> dict[str, Any]:
@@ -128,20 +123,17 @@ def _sampling(extra_body: Mapping[str, Any] | None, **named: float | None) -> di
     return {**(extra_body or {}), **{name: value for name, value in named.items() if value is not None}}
 
 
+@dataclass(frozen=True)
 class _Worker:
     """All workers draw from one plan, so a slow attempt holds up no other."""
 
-    def __init__(
-        self, plan: Iterator[Planned], agent: str, policy: ChatModel | None, journal: Journal, tally: Tally, bar: Any
-    ) -> None:
-        self.plan, self.agent, self.policy, self.journal, self.tally, self.bar = (
-            plan,
-            agent,
-            policy,
-            journal,
-            tally,
-            bar,
-        )
+    plan: Iterator[Planned]
+    agent: str
+    policy: ChatModel | None
+    graders: Grading
+    journal: Journal
+    tally: Tally
+    bar: Any
 
     async def run_all(self, count: int) -> None:
         async with self.policy.endpoint if self.policy else nullcontext():
@@ -159,7 +151,11 @@ class _Worker:
                     else giving(lowering, reply)
                 )
                 await asyncio.sleep(0)  # Lets Ctrl-C in.
-            verdict = attempt.fault or spec.grader(lowering.encoding).grade(attempt.submission)
+            verdict = attempt.fault or self.graders.start(spec.grader(lowering.encoding), attempt.submission)
+            if not isinstance(verdict, Verdict):
+                verdict = await asyncio.wrap_future(verdict)
             self.journal.append(result_row(position, lowering, spec.source.row, sample, attempt, verdict))
             self.tally.add(verdict.status, verdict.reward, attempt.stop_reason, verdict.detail)
             self.bar.update()
+            if self.graders.refusal:
+                return

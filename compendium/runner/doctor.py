@@ -1,0 +1,37 @@
+"""`compendium doctor`: what works on this machine. Each sandbox is tried on a real program."""
+
+import platform
+import shutil
+from typing import Any
+
+from compendium.environments.sandboxes import SANDBOXES, open_one
+from compendium.grading.context import Fault
+from compendium.grading.libraries import why_missing
+from compendium.grading.registry import RegistryError
+
+_EXTRAS = {
+    "math": ("math_verify", "grades expressions that exact arithmetic cannot settle"),
+    "constraints": ("langdetect", "checks a reply's language"),
+    "structured": ("jsonschema", "grades documents"),
+    "code": ("pytest", "runs pytest suites"),
+}
+
+
+def _sandbox(name: str, image: str | None) -> str | None:
+    try:
+        open_one(name, image if name != "bubblewrap" else None).close()
+    except (Fault, RegistryError) as fault:
+        return str(fault.args[-1])
+    return None
+
+
+def doctor(*, sandbox_image: str | None = None) -> dict[str, Any]:
+    """For each sandbox, extra and program: whether it `works`, and a `detail` that says how to get it if not."""
+    found: dict[str, tuple[str | None, str]] = {"python": (None, platform.python_version())}
+    found |= {name: (_sandbox(name, sandbox_image), "runs code") for name in SANDBOXES.names()}
+    found |= {extra: (why_missing([module]), use) for extra, (module, use) in _EXTRAS.items()}
+    no_harbor = "`harbor` is not on PATH. Only running an export needs it: pip install harbor, on Python 3.12 or later."
+    found["harbor"] = None if shutil.which("harbor") else no_harbor, "is on PATH"
+    return {
+        "checks": {name: {"works": not problem, "detail": problem or use} for name, (problem, use) in found.items()}
+    }

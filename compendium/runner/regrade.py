@@ -1,0 +1,86 @@
+"""Reads a run's attempts so that they can be graded again, and counts what that changes."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from compendium.grading.encodings.source import SOURCE
+from compendium.grading.verdict import Status, Verdict
+from compendium.models.chat import text_of
+from compendium.runner.responses import Index, Response
+from compendium.runner.tally import Tally
+from compendium.spec.task import TaskSpec
+from compendium.store.dataset import Dataset
+from compendium.store.journal import read_so_far
+from compendium.store.location import Location
+from compendium.store.manifest import Manifest
+
+_KEPT = ("stop_reason", "prompt_tokens", "completion_tokens", "retries", "seconds")
+_BEFORE = ("sample", "status", "reward", "task_digest")
+_NO_SUBMISSION = ("endpoint_failed", "no_oracle")
+_LISTED = 20
+
+
+def stored_responses(
+    dataset: Dataset, run: Location, manifest: Manifest, skipped: Counter[str]
+) -> Iterator[tuple[int, Response]]:
+    index = Index(dataset)
+    columns = ["task_id", "encoding", "messages", "reason", "detail", *_KEPT, *_BEFORE]
+    for batch in read_so_far(run, None if manifest["finished"] else manifest["run_id"], columns):
+        for row in batch.to_pylist():
+            if row["task_id"] not in index.by_id:
+                skipped["its task is not in the dataset"] += 1
+                continue
+            attempt = {name: row[name] for name in _KEPT}
+            if row["reason"] in _NO_SUBMISSION:
+                attempt["fault"] = Verdict(Status(row["status"]), reason=row["reason"], detail=row["detail"] or "")
+            where, stored = f"{run}, task {row['task_id']}", {name: row[name] for name in _BEFORE}
+            yield (
+                index.by_id[row["task_id"]],
+                Response(where, row["encoding"], json.loads(row["messages"]), attempt, stored),
+            )
+
+
+def same_question(spec: TaskSpec, digest: str, response: Response) -> None:
+    """A verifier may have changed since the attempt, and the question may not. Raises `ValueError`."""
+    if not response.stored or response.stored["task_digest"] == digest or isinstance(response.content, str):
+        return
+    step, rule = spec.steps[0], spec.private.checks[0].source_rule
+    asked = [rule.prompt] if rule and response.encoding == SOURCE else [step.instructions, *step.choices]
+    prompt, at = "\n".join(text_of(message) for message in response.content if message.get("role") == "user"), 0
+    for text in asked:
+        if (at := prompt.find(text, at)) < 0:
+            raise ValueError("the dataset now asks another question under this id. Give the dataset that was run")
+        at += len(text)
+
+
+def _outcome(status: str, reward: float | None) -> str:
+    return str(status) if reward is None else f"{reward:g}"
+
+
+class Changes:
+    def __init__(self) -> None:
+        self.before = Tally()
+        self.counts: Counter[str] = Counter()
+        self.first: list[dict[str, Any]] = []
+
+    def add(self, lowering_id: str, sample: int, stored: Mapping[str, Any] | None, verdict: Verdict) -> None:
+        if stored is None:
+            return
+        self.before.add(stored["status"], stored["reward"], None)
+        if (stored["status"], stored["reward"]) != verdict[:2]:
+            change = f"{_outcome(stored['status'], stored['reward'])} -> {_outcome(verdict.status, verdict.reward)}"
+            self.counts[change] += 1
+            if len(self.first) < _LISTED:
+                self.first.append(
+                    {"lowering_id": lowering_id, "sample": sample, "change": change, "reason": verdict.reason}
+                )
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "changed": self.counts.total(),
+            "score_before": self.before.score,
+            "by_change": dict(self.counts),
+            "first": self.first,
+        }

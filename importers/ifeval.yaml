@@ -1,0 +1,16 @@
+description: Instructions whose form can be checked (Zhou et al., 2023)
+dataset: google/IFEval
+license: Apache-2.0
+columns:
+  prompt: prompt
+  ids: instruction_id_list
+  arguments: kwargs
+builder: constraints
+kind: prose
+instructions: prompt
+verifier:
+  kind: constraints
+  settings:
+    constraints: built
+unchecked: [what the reply says]
+tags: [skill:instruction-following]
