@@ -28,4 +28,7 @@ row_tags:
 source_rule:
   prompt: built.instructions
   calls: true
+  verifier:
+    kind: action
+    settings: {calls: built.calls, loose_text: true, strict_items: true}
   oracle: built.recorded

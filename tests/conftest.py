@@ -6,6 +6,8 @@ import pytest
 from hypothesis import settings
 
 from compendium.cli import main
+from compendium.environments.sandboxes import open_sandbox
+from tests.support.needs import sandbox_options
 from tests.support.server import ModelServer
 
 os.environ |= {
@@ -41,6 +43,26 @@ def cli(capsys):
         return Outcome(main([str(word) for word in argv]), *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def executors():
+    """Gives the open sandbox of a name."""
+    opened = {}
+
+    def executor(name="bubblewrap"):
+        if name not in opened:
+            opened[name] = open_sandbox(name, sandbox_options(name).get("sandbox_image"))
+        return opened[name]
+
+    yield executor
+    for each in opened.values():
+        each.close()
 
 
 @pytest.fixture

@@ -62,6 +62,24 @@ def test_lowering_again_never_deletes_a_task_that_the_user_added(tmp_path, cli):
     cli(*argv).refused("more than Compendium put there")
 
 
+def test_a_verifier_s_libraries_are_installed_when_the_image_is_built(tmp_path):
+    import_example("table/math.csv", tmp_path / "data")
+    compendium.lower(tmp_path / "data", tmp_path / "out", target="harbor")
+    task = tmp_path / "out" / "tasks" / "math-000000.plain"
+    assert "math-verify==" in (task / "environment" / "Dockerfile").read_text()
+    assert tomllib.loads((task / "task.toml").read_text())["environment"] == {}
+
+
+def test_harbor_takes_actions_in_json_and_counts_the_native_ones_it_skips(tmp_path):
+    import_example("bfcl/BFCL_kitchen.json", tmp_path / "data")
+    assert compendium.lower(tmp_path / "data", tmp_path / "out", target="harbor")["by_encoding"] == {"json": 3}
+    assert "oven_preheat" in next((tmp_path / "out").rglob("instruction.md")).read_text()
+    skipped = compendium.lower(tmp_path / "data", tmp_path / "out", target="harbor", encoding="xml,tool_call")[
+        "skipped"
+    ]
+    assert list(skipped.values()) == [3]
+
+
 def test_a_task_s_text_stays_text(tmp_path):
     nasty = 'it\'s "$(touch pwned)" `id` {{ 7 * 7 }} %s \\n'
     compendium.lower(texts(tmp_path, (nasty, nasty)), tmp_path / "out", target="harbor", encoding="file")

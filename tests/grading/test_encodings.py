@@ -8,8 +8,8 @@ from compendium.grading.encodings import ENCODINGS
 from compendium.grading.reply import Decoded, NoAnswer, Reply
 
 
-def decode(name, text):
-    return ENCODINGS[name].decode(Reply(text, {"answer.txt": text}), "math")
+def decode(name, text, kind="math"):
+    return ENCODINGS[name].decode(Reply(text, {"answer.txt": text}), kind)
 
 
 @pytest.mark.parametrize(
@@ -76,11 +76,39 @@ def test_no_answer(name, text, reason):
 
 
 @pytest.mark.parametrize(
-    "unit", ["{", "\\boxed{", "{}", '{"answer":', '{"answer":1}', '"', "\\", "<answer>", "<think>"]
+    "unit",
+    ["{", "\\boxed{", "{}", '{"answer":', '{"answer":1}', '"', "\\", "<answer>", "<think>", "```\n", "\\boxed{1},"],
 )
 @pytest.mark.parametrize("name", ENCODINGS.bundled)
 def test_a_megabyte_of_open_or_nested_envelopes_does_not_stall(name, unit):
     start = time.process_time()
     for head in ("", '\\boxed{<answer>{"answer": '):
-        decode(name, head + unit * (1_000_000 // len(unit)) + "}" * 1000)
+        for kind in ("math", "code"):
+            decode(name, head + unit * (1_000_000 // len(unit)) + "}" * 1000, kind)
     assert time.process_time() - start < 20  # Quadratic work on this input takes hours.
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "text", "answer"),
+    [
+        ("plain", "code", "```python\nx = 1\n```\nBetter:\n```python\nx = 2\n```\nIt prints:\n```\n2\n```", "x = 2"),
+        ("plain", "code", "```\n    return 1\n```\nRun:\n```bash\npython x.py\n```", "    return 1"),
+        ("plain", "code", "1. The code:\n   ```py\n   if x:\n       y()\n   ```", "if x:\n    y()"),
+        ("plain", "code", "```python\r\nx = 1\r\n```\r\n", "x = 1"),
+        ("json", "code", r'{"answer": "a\not_b\ttimes"}', "a\not_b\ttimes"),
+        ("xml", "code", "<answer>\n```python\nx = a < b\n```\n</answer>", "x = a < b"),
+        ("xml", "code", "<answer> x = 1 </answer>", "x = 1"),
+        ("file", "code", "x = 1\n", "x = 1"),
+        ("plain", "structured", 'Here:\n```json\n{"a": 1}\n```', '{"a": 1}'),
+        ("plain", "prose", "<think>Hm, hm</think>\nOne.\n\n```\nTwo\n```\n", "One.\n\n```\nTwo\n```"),
+    ],
+)
+def test_long_answers(name, kind, text, answer):
+    assert decode(name, text, kind) == Decoded(answer)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"), [("x = 1", "no_code_block"), ("```python\nx\n```\n```python\nx = (", "unclosed_answer")]
+)
+def test_code_needs_a_whole_fence(text, reason):
+    assert decode("plain", text, "code") == NoAnswer(reason)

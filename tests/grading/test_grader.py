@@ -64,3 +64,18 @@ def test_a_damaged_task_leaves_no_reward_even_a_planted_one(task, tmp_path):
     (task / "tests" / "grader.json").write_text("{")
     verdict, reward = grade_in_task(task, "100", tmp_path)
     assert (verdict["status"], reward) == ("infra_error", None)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text", "metrics"),
+    [
+        ("json", "So \\boxed{4}.", {"right_in_other_encoding": 1}),
+        ("boxed", "It is 4.", {"right_in_other_encoding": 1}),
+        ("file", "<answer>4</answer>", {"right_in_other_encoding": 1}),
+        ("xml", "It is 5.", {"right_in_other_encoding": 0}),
+        ("json", '{"why": "a\nb", "answer": 4}', {"malformed_envelope": 1}),
+        ("json", '{"answer": 4}', {}),
+    ],
+)
+def test_metrics_tell_format_from_knowledge(encoding, text, metrics):
+    assert Grader("number", encoding, "number", 1, {"expected": "4"}).grade(Reply(text)).metrics == metrics

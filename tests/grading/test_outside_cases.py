@@ -2,7 +2,6 @@
 
 from compendium.grading.grader import Grader
 from compendium.grading.reply import Reply
-from compendium.grading.verifiers import VERIFIERS
 from tests.support.needs import shared_lines
 
 OUTCOMES = {"correct": ("graded", 1), "wrong": ("graded", 0), "no_answer": ("extraction_error", None)}
@@ -14,6 +13,6 @@ def outcome(case):
 
 
 def test_every_case_holds():
-    cases = [case for case in shared_lines("cases/grading.jsonl") if case["kind"] in VERIFIERS.bundled]
-    assert len(cases) > 70
+    cases = shared_lines("cases/grading.jsonl")
+    assert len(cases) >= 90
     assert {case["id"]: outcome(case) for case in cases} == {case["id"]: OUTCOMES[case["expect"]] for case in cases}

@@ -16,6 +16,7 @@ def reward(kind, answer, **settings):
     verdicts = {
         Grader(kind, name, kind, 1, settings).grade(ENCODINGS[name].encode(answer, kind))[:2]
         for name in ENCODINGS.bundled
+        if kind in ENCODINGS[name].kinds
     }
     ((status, value),) = verdicts
     assert status == "graded"

@@ -1,6 +1,9 @@
 import pytest
 
+import compendium
 from tests.support.examples import EXAMPLES, import_example
+from tests.support.needs import program
+from tests.support.server import fair_judge
 
 
 @pytest.fixture(scope="session", params=EXAMPLES)
@@ -12,4 +15,11 @@ def example(request):
 def dataset(example, tmp_path_factory):
     folder = tmp_path_factory.mktemp("example") / "dataset"
     import_example(example, folder)
+    if next(compendium.read_specs(folder)).steps[0].answer_kind == "code":
+        program("bwrap")
     return folder
+
+
+@pytest.fixture
+def judge(serve):
+    return serve(fair_judge)

@@ -20,10 +20,10 @@ def test_every_source_row(example, tmp_path):
     assert sorted(row["source_row"] for row in rows) == list(range(result["rows"]))
 
 
-def test_every_attempt_across_faults(dataset, serve, tmp_path):
+def test_every_attempt_across_faults(dataset, judge, serve, tmp_path):
     dice = random.Random(0)
     model = serve(lambda request: dice.choice(["1", Raw(500)]))
-    launch = {"encoding": "all", "samples": 4, "retries": 0, **model.launch}
+    launch = {"encoding": "all", "samples": 4, "retries": 0, **model.launch, **judge.judging}
     first = compendium.run(dataset, tmp_path / "run", **launch)
     model.script, asked = lambda request: "1", len(model.requests)
     second = compendium.run(dataset, tmp_path / "run", **launch)

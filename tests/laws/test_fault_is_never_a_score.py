@@ -15,9 +15,12 @@ def outcomes(run):
 
 
 @pytest.mark.parametrize("fault", [Raw(500), Raw(0), Raw(200, '{"choices": []}'), Raw(200, '{"choices": [{"mess')])
-def test_a_failing_endpoint(dataset, fault, serve, tmp_path):
+def test_a_failing_endpoint(dataset, fault, judge, serve, tmp_path):
     model = serve(lambda request: fault)
-    assert compendium.run(dataset, tmp_path / "run", encoding="all", retries=0, **model.launch)["score"] is None
+    assert (
+        compendium.run(dataset, tmp_path / "run", encoding="all", retries=0, **model.launch, **judge.judging)["score"]
+        is None
+    )
     assert outcomes(tmp_path / "run") == {("infra_error", None)}
 
 
@@ -33,13 +36,13 @@ def test_a_verifier_that_is_not_installed(dataset, tmp_path):
     assert (verdict["status"], reward) == ("invalid_task", None)
 
 
-def test_a_hostile_reply(dataset, tmp_path):
+def test_a_hostile_reply(dataset, judge, tmp_path):
     spec = next(compendium.read_specs(dataset))
     replies = ["\0", "9" * 10_000, "[" * 10_000, "\\boxed{" * 5_000, '{"answer": ' * 5_000, "1" * (MAX_REPLY_CHARS + 1)]
     lines = [
         {"task_id": spec.id, "encoding": encoding, "response": reply}
-        for encoding in ("plain", "boxed", "json", "xml", "file")
+        for encoding in ("plain", "boxed", "json", "xml", "file", "tool_call")
         for reply in replies
     ]
-    compendium.grade(dataset, write_lines(tmp_path / "responses.jsonl", lines), tmp_path / "run")
+    compendium.grade(dataset, write_lines(tmp_path / "responses.jsonl", lines), tmp_path / "run", **judge.judging)
     assert outcomes(tmp_path / "run") <= {("graded", 0), ("extraction_error", None)}

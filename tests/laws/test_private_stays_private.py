@@ -18,7 +18,7 @@ HIDDEN = {"dataset", "tests", "solution"}
 def planted(spec):
     check = Check(
         verifier=VerifierSpec.of("text", expected=MARKER),
-        oracle=MARKER,
+        oracle=json.dumps([{"name": MARKER, "arguments": {}}]),
         files=(File(path=f"{MARKER}.txt", text=MARKER),),
         unchecked=(MARKER,),
     )

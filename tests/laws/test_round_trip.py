@@ -1,5 +1,7 @@
 """decode(encode(answer)) == answer."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -38,6 +40,10 @@ ANSWERS = st.recursive(
 )
 @given(answer=ANSWERS)
 def test_any_answer(name, kind, answer):
+    if kind == "action":
+        answer = json.dumps([{"name": "f", "arguments": {"x": answer}}], ensure_ascii=False)
+    elif kind in ("code", "structured", "prose"):
+        answer = f"{'' if kind == 'prose' else '    '}{answer}\n```\n\tnot {answer}"
     assert ENCODINGS[name].decode(ENCODINGS[name].encode(answer, kind), kind) == Decoded(answer)
 
 

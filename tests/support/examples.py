@@ -1,10 +1,11 @@
-"""The example suite: `artifacts/sources/IMPORTER/FILE`. The laws run over every file in it."""
+"""The example suite: `artifacts/sources/NAME/FILE`, where NAME is an importer or one of `artifacts/recipes/`."""
 
 import compendium
 from tests.support.needs import ROOT
 
 SOURCES = ROOT / "artifacts" / "sources"
-EXAMPLES = sorted(f"{path.parent.name}/{path.name}" for path in SOURCES.glob("*/*"))
+EXAMPLES = sorted(f"{path.parent.name}/{path.name}" for path in SOURCES.glob("*/*.*"))
+RECIPES = ROOT / "artifacts" / "recipes"
 
 
 def import_example(example, output):
@@ -13,4 +14,5 @@ def import_example(example, output):
     if importer == "table":  # Its files are named for their answer kind.
         options = {"prompt": "question", "answer": "answer", "kind": source.stem}
         options |= {"choices": "choices"} if source.stem == "choice" else {}
-    return compendium.import_corpus(importer, source, output, **options)
+    recipe = RECIPES / f"{importer}.yaml"
+    return compendium.import_corpus(recipe if recipe.exists() else importer, source, output, **options)

@@ -3,21 +3,38 @@
 import json
 import subprocess
 import sys
+import tomllib
 
-from tests.support.needs import program
+from tests.support.needs import docker_image, program
 
 
-def grade_in_task(task, text, scratch, python=sys.executable):
+def grade_in_task(task, text, scratch, python=sys.executable, flags=("-S",), environment=None):
     """The verdict and the reward file's text. `-S` hides every installed package, Compendium among them."""
     answer, logs = scratch / "answer.txt", scratch / "logs"
     if text is not None:
         answer.write_bytes(text.encode())
     tests = task / "tests"
-    subprocess.run([python, "-I", "-S", tests / "grader.zip", tests / "grader.json", answer, logs], check=True)
+    subprocess.run(
+        [python, "-I", *flags, tests / "grader.zip", tests / "grader.json", answer, logs], check=True, env=environment
+    )
     if text is not None:
         answer.unlink()
     reward = logs / "reward.txt"
     return json.loads((logs / "verdict.json").read_text()), reward.read_text() if reward.exists() else None
+
+
+def grade_anywhere(task, text, scratch, judge):
+    """As `grade_in_task`, for a task that may need libraries, a judge, or a container to run code in."""
+    environment = {"JUDGE_BASE_URL": judge.url, "JUDGE_MODEL": "judge"}
+    if "sandbox" not in json.loads((task / "tests" / "grader.json").read_text())["needs"]:
+        return grade_in_task(task, text, scratch, flags=(), environment=environment)[0]
+    script = "cp -a /given /tests; mkdir -p /logs/artifacts; cat >/logs/artifacts/answer.txt; bash /tests/test.sh >&2"
+    settings = tomllib.loads((task / "task.toml").read_text())["verifier"]["env"]
+    argv = ["docker", "run", "--rm", "-i", "--network=none", "-v", f"{task}/tests:/given:ro"]
+    argv += [*(f"--env={name}={value}" for name, value in settings.items()), docker_image(), "bash", "-c"]
+    return json.loads(
+        subprocess.check_output([*argv, f"{script}; cat /logs/verifier/verdict.json"], input=text.encode())
+    )
 
 
 def harbor(*argv):

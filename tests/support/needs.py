@@ -33,6 +33,13 @@ def shared_lines(path):
     return [json.loads(line) for line in shared(path).read_bytes().splitlines()]
 
 
+def sandbox_options(name):
+    if name == "docker":
+        return {"sandbox": name, "sandbox_image": docker_image()}
+    program("bwrap")
+    return {"sandbox": name}
+
+
 @cache
 def _has_image():
     return subprocess.run(["docker", "image", "inspect", BASE_IMAGE], capture_output=True).returncode == 0

@@ -36,6 +36,13 @@ def adds(request):
     return str(sum(map(int, re.findall(r"\d+", request["messages"][0]["content"]))))
 
 
+def fair_judge(request):
+    """Says yes if the answer holds a reference, or the words that the criterion quotes."""
+    case = json.loads(request["messages"][-1]["content"])
+    wanted = case.get("references") or re.findall('"(.*?)"', case["criterion"])
+    return f"I have read it.\nVERDICT: {'YES' if any(text in case['answer'] for text in wanted) else 'NO'}"
+
+
 def in_turn(*replies):
     """Gives each reply once, and the last from then on."""
     left = list(replies)
@@ -77,6 +84,7 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.launch = {"model": "scripted", "base_url": self.url}
         self.flags = ["--model", "scripted", "--base-url", self.url]
+        self.judging = {"judge_model": "judge", "judge_base_url": self.url}
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def handle_error(self, request, client_address):

@@ -25,8 +25,20 @@ from compendium.grading.maths.parser import Node, walk
 _CONSTANTS = {"π": sympy.pi, "e": sympy.E, "i": sympy.I, "∞": sympy.oo}
 _RENAMED = {"ln": "log", "abs": "Abs", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
 _AS_LATEX = {sign: f"\\{name} " for name, sign in GREEK.items()} | {
-    "∞": "\\infty ", "≤": "\\le ", "≥": "\\ge ", "≠": "\\ne ", "∪": "\\cup ", "∈": "\\in ", "∖": "\\setminus ",
-    "⦃": "\\{", "⦄": "\\}", "⟦": "\\begin{pmatrix}", "⟧": "\\end{pmatrix}", "¶": "\\\\", "∨": ",", "∧": ",",
+    "∞": "\\infty ",
+    "≤": "\\le ",
+    "≥": "\\ge ",
+    "≠": "\\ne ",
+    "∪": "\\cup ",
+    "∈": "\\in ",
+    "∖": "\\setminus ",
+    "⦃": "\\{",
+    "⦄": "\\}",
+    "⟦": "\\begin{pmatrix}",
+    "⟧": "\\end{pmatrix}",
+    "¶": "\\\\",
+    "∨": ",",
+    "∧": ",",
 }
 _POINTS = 8
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+import threading
 from functools import cache
 from typing import Any
 
@@ -13,6 +15,7 @@ _SELDOM_LAST = re.compile(r"(?i)(?:[a-z]\.)+[a-z]|etc|inc|ltd|co|corp|jr|sr|\d+"
 _OPENERS = re.compile(r"(?:The|This|That|These|It|He|She|They|We|You|I|In|But|However|And|So|A|An|If|When)\b")
 # As in the Penn Treebank: hyphens stay inside a word, and "don't" is "do" and "n't".
 _TOKEN = re.compile(r"(?i)\w+?(?=n't\b)|n't\b|'(?:s|re|ve|ll|d|m)\b|\w+(?:(?:[-./]|(?<=\d)[,:](?=\d))\w+)*|\.{3}|--|\S")
+_loading = threading.Lock()
 
 
 def _ends_sentence(text: str, end: re.Match[str]) -> bool:
@@ -47,10 +50,13 @@ def parts(text: str, divider: str) -> list[str]:
     return [piece for piece in pieces if piece] if all(pieces[1:-1]) else []
 
 
-@cache
 def _detectors() -> Any:
-    import os
+    with _loading:  # Or every thread that asks at once would load them.
+        return _load_detectors()
 
+
+@cache
+def _load_detectors() -> Any:
     from langdetect.detector_factory import PROFILES_DIRECTORY, DetectorFactory
 
     profiles = []

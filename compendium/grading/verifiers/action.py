@@ -70,6 +70,8 @@ class Action:
     ordered: bool = False
     loose_text: bool = False
     """Texts match whatever their case, spacing and punctuation."""
+    strict_items: bool = False
+    """In a list, 1 is not 1.0. BFCL's own checker has this fault."""
 
     version: ClassVar[int] = 1
 
@@ -90,6 +92,12 @@ class Action:
                 and all(self._fits(p, value[name]) if name in value else _is_optional(p) for name, p in pattern.items())
             )
         if isinstance(pattern, list | tuple):
+            if (
+                self.strict_items
+                and isinstance(value, list)
+                and (float, int) in zip(map(type, pattern), map(type, value), strict=False)
+            ):
+                return False
             return isinstance(value, list) and len(value) == len(pattern) and all(map(self._fits, pattern, value))
         if self.loose_text and isinstance(pattern, str) and isinstance(value, str):
             want, got = (_LOOSE.sub("", text).replace("'", '"').casefold() or text for text in (pattern, value))

@@ -1,0 +1,70 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.examples import import_example
+from tests.support.needs import ROOT, need, program
+
+
+@pytest.fixture
+def bare_machine(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine")
+
+
+def test_with_no_sandbox_the_run_says_how_to_get_one_before_any_call(bare_machine, serve, cli, tmp_path):
+    import_example("stdio/rows.jsonl", tmp_path / "data")
+    model = serve(lambda request: "")
+    cli("run", tmp_path / "data", "-o", tmp_path / "run", *model.flags).refused(
+        "apt install bubblewrap", "Start Docker"
+    )
+    assert model.requests == [] and not (tmp_path / "run").exists()
+
+
+def test_doctor_says_what_is_missing(bare_machine, cli):
+    checks = cli("doctor", "--json").json["checks"]
+    assert {name for name, check in checks.items() if not check["works"]} == {"bubblewrap", "docker", "harbor"}
+    assert "apt install bubblewrap" in cli("doctor").out
+
+
+def test_doctor_tries_a_sandbox(cli, monkeypatch, tmp_path):
+    program("bwrap")
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine")
+    assert cli("doctor", "--json").json["checks"]["bubblewrap"]["works"]
+
+
+def test_bubblewrap_holds_a_user_who_is_not_root_to_the_same_limits(tmp_path):
+    """Root and other users take different paths through the sandbox, and CI is root."""
+    if os.getuid():
+        pytest.skip("the conformance suite has just run as such a user")
+    program("bwrap")
+    python = "/usr/bin/python3"
+    need(os.path.exists(python) and os.path.realpath(python) != sys.executable, "a system Python that any user can run")
+    script = f"""
+import os, sys
+sys.path.insert(0, {str(ROOT)!r})
+from compendium.environments.bubblewrap import Bubblewrap
+from compendium.grading.context import Services
+from compendium.grading.execution import Executor
+from compendium.grading.grader import Grader
+from compendium.grading.reply import Reply
+grader = Grader("code", "plain", "function", 1, {{"tests": "assert x", "names": ["x"]}})
+executor = Executor(Bubblewrap())
+grader.grade(Reply("```\\nx = 1\\n```"), Services(executor))  # Loads all that is read from the checkout.
+executor.close()
+os.setgroups([]), os.setgid(65534), os.setuid(65534)
+executor = Executor(Bubblewrap())
+for code in sys.argv[1:]:
+    print(grader.grade(Reply(f"```\\n{{code}}\\n```"), Services(executor)).reason)
+"""
+    many = (
+        "import os, time\nfor _ in range(99):\n    try: os.fork() or time.sleep(9)\n    except OSError: time.sleep(9)"
+    )
+    codes = ["import os\nx = os.getuid() == 65534", many, "import os\nos.kill(1, 9)\nx = 1"]
+    assert subprocess.check_output([python, "-B", "-c", script, *codes], text=True).split() == [
+        "correct",
+        "process_limit",
+        "correct",
+    ]

@@ -1,0 +1,45 @@
+import pytest
+
+import compendium
+from tests.support.files import table, write_lines
+from tests.support.server import Raw, calling, in_turn
+
+
+def dataset(folder, *rows):
+    source = write_lines(folder / "quiz.jsonl", [{"q": question, "a": answer} for question, answer in rows])
+    compendium.import_corpus("table", source, folder / "data", prompt="q", answer="a", kind="number")
+    return folder / "data"
+
+
+def test_a_mended_gold_changes_verdicts_and_nothing_else(serve, cli, tmp_path):
+    writes = calling(("write_file", {"path": "answer.txt", "content": "2"}))
+    model = serve(in_turn("2", writes, "Done.", Raw(500), "no file"))
+    launch = {"encoding": "plain,file", "concurrency": 1, "retries": 0, **model.launch}
+    compendium.run(dataset(tmp_path, ("1 + 1?", 3), ("2 + 2?", 4)), tmp_path / "run", **launch)
+    done = cli("grade", dataset(tmp_path, ("1 + 1?", 2), ("2 + 2?", 4)), tmp_path / "run", "-o", tmp_path / "again")
+    assert (done.code, len(model.requests)) == (1, 5)
+    assert "2 verdicts changed; the score was 0.000" in done.out and "quiz-000000.file sample 0: 0 -> 1" in done.out
+    before, after = (sorted(table(tmp_path / name), key=lambda row: row["lowering_id"]) for name in ("run", "again"))
+    assert [row["reward"] for row in after] == [1, 1, None, None]
+    for column in ("status", "sample", "messages", "files", "stop_reason", "prompt_tokens", "seconds"):
+        assert [row[column] for row in after] == [row[column] for row in before]
+    assert compendium.report(tmp_path / "again")["runs"][0]["agent"] == "scripted"
+
+
+def test_another_question_under_the_same_id_is_refused(cli, tmp_path):
+    compendium.run(dataset(tmp_path, ("1 + 1?", 2)), tmp_path / "run", agent="oracle")
+    cli("grade", dataset(tmp_path, ("3 + 3?", 6)), tmp_path / "run", "-o", tmp_path / "again").refused(
+        "another question"
+    )
+
+
+def test_a_task_that_is_gone_is_counted(tmp_path):
+    compendium.run(dataset(tmp_path, ("1 + 1?", 2), ("2 + 2?", 4)), tmp_path / "run", agent="oracle")
+    result = compendium.grade(dataset(tmp_path, ("1 + 1?", 2)), tmp_path / "run", tmp_path / "again")
+    assert (result["skipped"], result["changes"]["changed"]) == ({"its task is not in the dataset": 1}, 0)
+
+
+def test_the_run_itself_is_never_replaced(tmp_path):
+    compendium.run(dataset(tmp_path, ("1 + 1?", 2)), tmp_path / "run", agent="oracle")
+    with pytest.raises(compendium.CompendiumError, match="would be lost"):
+        compendium.grade(tmp_path / "data", tmp_path / "run", tmp_path / "run")
