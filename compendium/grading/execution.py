@@ -95,7 +95,7 @@ def check_against(context: Context, checker: Program, candidate: Program) -> tup
         while True:
             tag, body = tests.receive()
             if tag == wire.INVALID:
-                raise InvalidTask("broken_tests", body.decode(errors="replace")[:500])
+                raise Broke("broken_tests", body.decode(errors="replace")[:500])
             if tag not in (wire.CALL, wire.RUN):
                 return tag == wire.PASSED, body.decode(errors="replace")
             submission.send(tag, body)
@@ -118,8 +118,8 @@ def blamed(attempt: Callable[[str], Verdict], answer: str, verifier: object, con
     except Broke as broke:
         reason, detail = broke.args
     task = hash((repr(verifier), context.oracle, *context.files.items()))
-    if context.oracle is None and reason == "script_failed":
-        raise Fault(reason, detail)
+    if context.oracle is None and reason in ("script_failed", "broken_tests"):
+        raise (Fault if reason == "script_failed" else InvalidTask)(reason, detail)
     if context.oracle is not None and task not in _executor(context).passing_oracles:
         try:
             problem = None if (control := _twice_if_killed(attempt, context.oracle)).reward else control.reason

@@ -5,7 +5,6 @@ from __future__ import annotations
 import socket
 import subprocess
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -32,7 +31,23 @@ class _Child:
     def end(self) -> None:
         """The supervisor ends everything once its input hangs up, and is gone only when that is done."""
         with suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
+            self.socket.shutdown(socket.SHUT_WR)
+
+    def reap(self) -> None:
+        """Its output closes as it ends, which can be waited for without polling."""
+        self.socket.settimeout(5)
+        try:
+            for _ in range(1_000):
+                if not self.read():
+                    break
+            else:
+                self.process.kill()
+        except TimeoutError:
+            self.process.kill()
+        except OSError:
+            pass  # It ended with input unread.
+        self.socket.close()
+        self.process.wait()
 
 
 class ChildSandbox:
@@ -63,11 +78,7 @@ class ChildSandbox:
         finally:
             self._running.discard(child)
             child.end()
-            child.socket.close()
-            overdue = threading.Timer(5, child.process.kill)  # Waiting with a timeout would poll.
-            overdue.start()
-            child.wait()
-            overdue.cancel()
+            child.reap()
             if self._closed:
                 raise Fault("interrupted", "the sandbox was closed")
 

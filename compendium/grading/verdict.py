@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from enum import Enum
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 
@@ -30,7 +29,7 @@ class Verdict(NamedTuple):
     answer: str | None = None
     """The answer as the verifier read it. Equal answers have equal text, so that they can be counted in a vote."""
     detail: str = ""
-    metrics: Mapping[str, float] = MappingProxyType({})
+    metrics: Mapping[str, float] = {}  # Never changed, and unlike a read-only view it can be pickled.
     judge_calls: tuple[Mapping[str, Any], ...] = ()
     """The `model`, `messages` and `reply` of each call to a judge."""
 

@@ -68,7 +68,8 @@ def reads(path):
     except OSError:
         return b""
 seen = [path for path in {paths!r} if os.access(path, os.R_OK)]
-result = seen + [path for path in glob.glob("/proc/*/environ") if b"hush" in reads(path)], len(glob.glob("/proc/[0-9]*"))
+seen += [path for path in glob.glob("/proc/*/environ") if b"hush" in reads(path)]
+result = seen, len(glob.glob("/proc/[0-9]*"))
 """
     assert grade(code, "assert result == ([], 2), result")[1:5] == (1, "correct", None, "")
 

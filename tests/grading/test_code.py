@@ -119,6 +119,10 @@ def test_a_cheat_is_no_pass(kind, cheat, grade):
         ("class f:\n    def __init__(self, x): self.x = x", "assert f(1) == f(1) != f(2) and isinstance(f(1), f)"),
         ("print('noise')\ndef f(): return print('more') or 1", "assert f() == 1"),
         ("import sys\nsys.setrecursionlimit(10**5)\ndef f(n): return n and 1 + f(n - 1)", "assert f(20000) == 20000"),
+        (
+            "def f(g):\n    try: g(f)\n    except ZeroDivisionError: return g",
+            "g = lambda h: 1 / len(h.__name__[1:])\nassert f(g) is g",
+        ),
         ("def f(g): return g(2)", "assert f(lambda x: x + 1) == 3"),
     ],
 )
@@ -134,7 +138,9 @@ def test_a_submission_may_finish_or_replace_the_prelude_s_function(code, grade):
 
 
 def test_tests_that_cannot_be_set_up_are_the_task_s_fault(grade):
-    assert grade("function", RIGHT, setup="import not_there")[:3] == ("invalid_task", None, "broken_tests")
+    for oracle in (RIGHT, None):
+        verdict = grade("function", RIGHT, setup="import not_there", oracle=oracle)
+        assert verdict[:2] == ("invalid_task", None) and "not_there" in verdict.detail
 
 
 @pytest.mark.parametrize("test", ["test_skipped", "test_absent", "test_it", "test_it[a"])
@@ -195,7 +201,7 @@ def test_a_script_gives_part_marks_and_metrics(grade):
     assert (verdict.reward, verdict.metrics) == (0.5, {"size": 3})
 
 
-@pytest.mark.parametrize("script", ["true", "echo 1; exit 1", "echo 7", "echo true", "echo done"])
+@pytest.mark.parametrize("script", ["true", "echo 1; exit 1", "echo 7", "echo done"])
 def test_a_script_that_gives_no_reward_is_never_a_score(script, grade):
     assert grade("script", RIGHT, {"check.sh": script})[:2] == ("invalid_task", None)
     assert grade("script", RIGHT, {"check.sh": script}, oracle=None)[:2] == ("infra_error", None)

@@ -4,7 +4,7 @@ import marshal
 import os
 import sys
 
-from compendium.grading.harness.wire import CALL, REPLY, dump, pack, receive, send, set_up, unpack
+from compendium.grading.harness.wire import CALL, REPLY, builtin_base, dump, pack, receive, send, set_up, unpack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,35 +25,47 @@ def _load(name: str, prelude: str) -> "Any":
     return module
 
 
-def _builtin_base(kind: type) -> str:
-    return next(base.__name__ for base in kind.__mro__ if base.__module__ == "builtins")
-
-
 def _operation(name: str) -> "Any":
     if name == "call":
         return lambda function, /, *args, **named: function(*args, **named)
     if name == "state":
         return lambda value: (type(value), getattr(value, "__dict__", None) or value)
     if name == "exception":
-        return lambda value: isinstance(value, type) and issubclass(value, Exception) and _builtin_base(value)
+        return lambda value: isinstance(value, type) and issubclass(value, Exception) and builtin_base(value)
     return getattr(sys.modules["builtins"], name, None) or getattr(__import__("operator"), name)
 
 
 class _Objects:
-    """What the tests hold handles to. Handle 0 is the submission's module."""
+    """Objects by handle. Handle 0 is the submission's module, and those below are the tests' functions."""
 
     def __init__(self, settings: "Any") -> None:
         self.settings = settings
         self.held: dict[int, Any] = {}
+        self.numbers: dict[int, int] = {}
 
     def handle(self, value: "Any") -> int:
         self.held[id(value)] = value
-        return id(value)
+        return self.numbers.get(id(value), id(value))
 
     def resolve(self, handle: int) -> "Any":
-        if handle not in self.held:
+        if handle == 0 and not self.held.get(0):
             self.held[0] = _load(self.settings["module"], self.settings["prelude"])
+        elif handle not in self.held:
+            self.held[handle] = lambda *args, **named: self.call_back(handle, args, named)
+        self.numbers[id(self.held[handle])] = handle
         return self.held[handle]
+
+    def call_back(self, handle: int, *arguments: "Any") -> "Any":
+        """Call a function that the tests passed in. It may use the submission before it returns."""
+        reply = dump(("callback", pack(arguments, self.handle), handle))
+        while True:
+            send(REPLY, reply)
+            name, sent = marshal.loads(request := receive()[1])
+            if name == "returned":
+                return unpack(sent, self.resolve)
+            if name == "raised":
+                raise getattr(sys.modules["builtins"], sent)()
+            reply = self.answer(request)
 
     def answer(self, request: bytes) -> bytes:
         name, sent = marshal.loads(request)
@@ -63,7 +75,7 @@ class _Objects:
             after = pack((args, named), self.handle)
             return dump((None, result, None if after == sent else after))
         except Exception as error:
-            builtin = _builtin_base(type(error))
+            builtin = builtin_base(type(error))
             own = None if builtin == type(error).__name__ else self.handle(type(error))
             return dump(((builtin, own), str(error)[:1000], None))
 
@@ -83,10 +95,12 @@ def _run(request: bytes, settings: "Any") -> bytes:
         resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds + 1))
         os.execv(sys.executable, [sys.executable, f"{settings['module']}.py", *arguments])
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    output = os.pread(printed, os.fstat(printed).st_size, 0)
+    size = os.fstat(printed).st_size
+    flooded = size >= resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    output = b"" if flooded else os.pread(printed, size, 0)
     os.close(given)
     os.close(printed)
-    return b"%d\n%s" % (status, output)
+    return b"%s\n%s" % (b"flooded" if flooded else b"%d" % status, output)
 
 
 def main() -> None:

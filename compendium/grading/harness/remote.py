@@ -5,7 +5,7 @@ import marshal
 import os
 
 from compendium.grading.harness.supervisor import AGAIN
-from compendium.grading.harness.wire import CALL, FAILED, INVALID, dump, pack, receive, send, unpack
+from compendium.grading.harness.wire import CALL, FAILED, INVALID, builtin_base, dump, pack, receive, send, unpack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,15 +77,32 @@ def _resolve(handle: int) -> "Any":
 
 
 def _handle(value: "Any") -> int:
-    if type(value) is not Remote and not (isinstance(value, type) and "_handle" in vars(value)):
-        finish(INVALID, f"the tests pass a {type(value).__name__}, and only data can reach a submission")
-    return int(value._handle)  # type: ignore[union-attr]
+    if type(value) is Remote or (isinstance(value, type) and "_handle" in vars(value)):
+        return int(value._handle)
+    if not callable(value):
+        finish(INVALID, f"the tests pass a {type(value).__name__}, and only data and functions can reach a submission")
+    _stand_ins[-id(value)] = value
+    return -id(value)
+
+
+def _exchange(request: "Any") -> "Any":
+    """The submission's reply, once any calls that it makes to the tests' own functions are done."""
+    while True:
+        send(CALL, dump(request))
+        reply = marshal.loads(receive()[1])
+        if reply[0] != "callback":
+            return reply
+        args, named = unpack(reply[1], _resolve)
+        try:
+            request = "returned", pack(_stand_ins[min(reply[2], -1)](*args, **named), _handle)
+        except Exception as error:
+            request = "raised", builtin_base(type(error))
 
 
 def _exception(builtin: str, handle: "int | None") -> "Any":
     """A class of this process for one of the submission's, so that tests can catch it."""
     base = getattr(builtins, builtin)
-    if not issubclass(base, Exception):
+    if not issubclass(base, Exception) or (handle or 0) < 0:
         raise TypeError(builtin)
     if handle is None:
         return base
@@ -104,9 +121,9 @@ def _copy_back(old: "Any", new: "Any") -> None:
 
 
 def ask(operation: str, /, *args: "Any", **named: "Any") -> "Any":
-    send(CALL, dump((operation, pack((args, named), _handle))))
+    request = operation, pack((args, named), _handle)
     try:
-        raised, result, after = marshal.loads(receive()[1])
+        raised, result, after = _exchange(request)
         if raised is None:
             if after is not None:
                 new_args, new_named = unpack(after, _resolve)

@@ -73,6 +73,10 @@ def set_up() -> "Any":
     return settings
 
 
+def builtin_base(kind: type) -> str:
+    return next(base.__name__ for base in kind.__mro__ if base.__module__ == "builtins")
+
+
 def pack(value: "Any", handle: "Callable[[Any], int]") -> "Any":
     """Data as it is, without any class of its own. Anything else becomes the number that `handle` gives it."""
     kind = type(value)

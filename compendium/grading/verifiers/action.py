@@ -15,8 +15,8 @@ from compendium.grading.values import same_scalar
 from compendium.grading.verdict import Verdict, judged
 
 ONE_OF, OPTIONAL = "$one_of", "$optional"
-# Beside a digit, a point, slash or minus is part of a number.
-_LOOSE = re.compile(r"[\s,_*^]+|[./](?!\d)|(?<=\w)-|-(?!\d)")
+# Before a digit, a point, slash or minus is part of a number.
+_LOOSE = re.compile(r"[\s,_*^]+|[./](?!\d)|(?<=[A-Za-z]{2})-|-(?!\d)")
 
 
 def _is_choice(pattern: Any) -> bool:

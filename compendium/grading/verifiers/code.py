@@ -16,7 +16,7 @@ from compendium.grading.sandbox import Job, Limits
 from compendium.grading.verdict import Status, Verdict, checked, judged
 
 _DECIMAL = re.compile(r"[-+]?(?:\d{1,400}\.?\d{0,400}|\.\d{1,400})(?:[eE][-+]?\d{1,3})?")
-_SIGNALS = {b"%d" % -signal.SIGXCPU: "time_limit", b"%d" % -signal.SIGXFSZ: "output_limit"}
+_SIGNALS = {b"%d" % -signal.SIGXCPU: "time_limit", b"flooded": "output_limit"}
 
 
 @dataclass(frozen=True, kw_only=True)
