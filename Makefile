@@ -31,6 +31,7 @@ bench: $(VENV)/.dev
 	benchmarks/install-peers
 	$(BIN)/python -m benchmarks.rollouts
 	$(BIN)/python -m benchmarks.specs
+	$(BIN)/python -m benchmarks.grading
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Compendium needs Python 3.11 or later. Name one: make PYTHON=python3.12 ...")'

@@ -78,7 +78,7 @@ def _resolve(handle: int) -> "Any":
 
 def _handle(value: "Any") -> int:
     if type(value) is Remote or (isinstance(value, type) and "_handle" in vars(value)):
-        return int(value._handle)
+        return int(value._handle)  # type: ignore[union-attr]
     if not callable(value):
         finish(INVALID, f"the tests pass a {type(value).__name__}, and only data and functions can reach a submission")
     _stand_ins[-id(value)] = value
