@@ -27,9 +27,10 @@ def test_console_examples(name, cli, tmp_path, monkeypatch):
         assert cli(*shlex.split(command))[:2] == (0, shown)
 
 
-def test_python_example(tmp_path):
+@pytest.mark.parametrize("name", sorted(name for name in PAGES if blocks(name, "python")))
+def test_python_examples(name, tmp_path):
     (tmp_path / "artifacts").symlink_to(ROOT / "artifacts")
-    (example,) = blocks("running.md", "python")
+    example = "".join(blocks(name, "python"))
     assert subprocess.run([sys.executable, "-c", example], cwd=tmp_path).returncode == 0
 
 
