@@ -4,9 +4,9 @@ license: MIT
 # The authors' files have no header, and name their subject only in their own name.
 header: [question, A, B, C, D, answer]
 columns:
-  question: question
-  gold: answer
-  options: choices
+  question: [question, train.question]
+  gold: [answer, train.answer]
+  options: [choices, train.choices]
   a: A
   b: B
   c: C

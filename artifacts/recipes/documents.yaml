@@ -1,4 +1,4 @@
-description: Facts as a document: it must fit the schema, and gets more for the right values
+description: Facts as a document, which must fit the schema and gets more for the right values
 columns: {task: task, format: format, schema: schema, value: value, document: document}
 kind: structured
 instructions: task

@@ -8,6 +8,8 @@ import io
 import json
 import re
 import sys
+from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 from xml.etree import ElementTree
 
@@ -23,7 +25,7 @@ _NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?")
 _YAML_SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"[-+]?(?:0|[1-9]\d*)",
+    "int": r"[-+]?\d+|0x[0-9a-fA-F]+|0o[0-7]+",
     "float": r"[-+]?(?:\d+\.\d*|\.\d+|\d+(?=[eE]))(?:[eE][-+]?\d+)?",
     "merge": "<<",
 }
@@ -57,12 +59,15 @@ def _yaml(text: str) -> Any:
 
     for name, pattern in _YAML_SCALARS.items():
         Loader.add_implicit_resolver(f"tag:yaml.org,2002:{name}", re.compile(rf"(?:{pattern})\Z"), None)
-    return json.loads(json.dumps(yaml.load(text, Loader), default=str))
+    Loader.add_constructor(
+        "tag:yaml.org,2002:int", lambda _, node: int(node.value, 0 if node.value[1:2].isalpha() else 10)
+    )
+    return json.loads(json.dumps(yaml.load(f"{text}\n", Loader), default=str, allow_nan=False))
 
 
 def _toml(text: str) -> Any:
     reader = __import__("tomllib" if sys.version_info >= (3, 11) else "tomli")
-    return json.loads(json.dumps(reader.loads(text), default=lambda moment: moment.isoformat()))
+    return json.loads(json.dumps(reader.loads(text), default=lambda moment: moment.isoformat(), allow_nan=False))
 
 
 def _element(element: ElementTree.Element) -> Any:
@@ -94,10 +99,17 @@ def _csv(text: str) -> Any:
 _READERS = {"json": _json, "yaml": _yaml, "toml": _toml, "xml": _xml, "csv": _csv}
 
 
+def _multiple_of(validator: Any, step: Any, value: Any, _: Any) -> Iterator[jsonschema.ValidationError]:
+    """In floating point, 19.99 is no multiple of 0.01."""
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+        yield jsonschema.ValidationError(f"{value!r} is not a multiple of {step!r}")
+
+
 def _validator(schema: Any) -> Any:
     # An empty registry has no way to fetch a remote $ref.
     kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
-    return kind(schema, registry=referencing.Registry())
+    exact = {"multipleOf": _multiple_of} if "multipleOf" in kind.VALIDATORS else {}
+    return jsonschema.validators.extend(kind, exact)(schema, registry=referencing.Registry())  # type: ignore[no-untyped-call]
 
 
 def _branches(schema: Any, root: Any) -> list[dict[str, Any]]:
@@ -145,7 +157,12 @@ def _typed(value: Any, schema: Any, root: Any) -> Any:
             for name in value
         }
         return {name: _typed(member, known[name], root) for name, member in value.items()}
-    if not isinstance(value, str) or "string" in types:
+    # Among listed values, a text is text only if it is listed.
+    texts = [part.get("enum", [part["const"]] if "const" in part else None) for part in branches]
+    is_text = any(value in listed for listed in texts if listed) or "string" in _types(
+        [p for p in branches if "type" in p]
+    )
+    if not isinstance(value, str) or is_text:
         return value
     if types & {"integer", "number"} and _NUMBER.fullmatch(value.strip()):
         return json.loads(value)
@@ -188,15 +205,15 @@ def check(text: str, format: str, schema: Any, expected: Any) -> tuple[str, str,
             problem = error and f"{error.json_path}: {error.message}"
     except ValueError as malformed:
         return "malformed_document", str(malformed), None
-    except referencing.exceptions.Unresolvable as reference:
-        return "bad_schema", str(reference)[:300], None
+    except (referencing.exceptions.Unresolvable, re.error) as flaw:
+        return "bad_schema", str(flaw)[:300], None
     name = hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:16]
     return ("correct", "", name) if not problem else ("mismatch", problem[:300], name)
 
 
 def schema_problem(schema: Any, format: str) -> str | None:
     try:
-        _validator(schema).check_schema(schema)
+        _validator(schema).check_schema(schema, format_checker=jsonschema.FormatChecker(["regex"]))
         resource = referencing.Resource.from_contents(schema, referencing.jsonschema.DRAFT202012)
         todo = [(referencing.Registry().resolver_with_root(resource), resource)]
         while todo:

@@ -112,22 +112,27 @@ def _twice_if_killed(attempt: Callable[[str], Verdict], answer: str) -> Verdict:
 
 
 def blamed(attempt: Callable[[str], Verdict], answer: str, verifier: object, context: Context) -> Verdict:
-    """A submission that hangs, crashes or fills memory scores 0, unless the oracle fares no better."""
+    """A submission that fails, hangs, crashes or fills memory scores 0, unless the oracle fares no better."""
     try:
-        return _twice_if_killed(attempt, answer)
+        verdict = _twice_if_killed(attempt, answer)
     except Broke as broke:
         reason, detail = broke.args
+        if context.oracle is None and reason in ("script_failed", "broken_tests"):
+            raise (Fault if reason == "script_failed" else InvalidTask)(reason, detail) from None
+        verdict = judged(False, wrong=reason, detail=detail)
+    if verdict.reward or context.oracle is None:
+        return verdict
     task = hash((repr(verifier), context.oracle, *context.files.items()))
-    if context.oracle is None and reason in ("script_failed", "broken_tests"):
-        raise (Fault if reason == "script_failed" else InvalidTask)(reason, detail)
-    if context.oracle is not None and task not in _executor(context).passing_oracles:
+    if task not in _executor(context).passing_oracles:
         try:
-            problem = None if (control := _twice_if_killed(attempt, context.oracle)).reward else control.reason
+            control = _twice_if_killed(attempt, context.oracle)
         except Broke as broke:
-            problem = " ".join(broke.args).strip()
-        if problem == "killed":
+            control = judged(False, None, *broke.args)
+        if control.reason == "killed":
             raise Fault("sandbox_failed", "the sandbox is killed even when it runs the known solution")
-        if problem:
-            raise InvalidTask("oracle_fails", f"the known solution fails too ({problem})")
+        if not control.reward:
+            raise InvalidTask(
+                "oracle_fails", f"the known solution fails too: {control.reason} {control.detail}".strip()
+            )
         _executor(context).passing_oracles.add(task)
-    return judged(False, wrong=reason, detail=detail)
+    return verdict

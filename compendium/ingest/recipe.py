@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import MISSING
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -202,7 +203,8 @@ def _mistakes(recipe: Recipe) -> Iterator[tuple[Place, str]]:
     for place, expression in _expressions(recipe):
         try:
             for name in sorted(names_in(expression) - known) if expression else ():
-                yield place, f"{name!r} is not a variable; name it under `columns` or `let`.{nearest(name, known)}"
+                hint = nearest(name, known) or f" For the text itself, write \"'{name}'\"." * (name == expression)
+                yield place, f"{name!r} is not a variable; name it under `columns` or `let`.{hint}"
         except ValueError as error:
             yield place, f"{error}."
         if place[0] == "let":
@@ -215,5 +217,10 @@ def _mistakes(recipe: Recipe) -> Iterator[tuple[Place, str]]:
             continue
         for name in verifier.settings.keys() - settings:
             yield (*place, "settings", name), f"the verifier has no such setting.{nearest(name, settings)}"
+        for name, field in settings.items():
+            if field.default is MISSING is field.default_factory and name not in (*verifier.settings, "parts"):
+                yield (*place, "kind"), f"this verifier needs the setting {name!r}."
+        if verifier.kind == "action" != recipe.kind:
+            yield ("kind",), "the verifier `action` goes with the kind `action`."
     if not recipe.answer and not recipe.verifier:
         yield ("answer",), "give an `answer`, a `verifier`, or both."

@@ -66,7 +66,7 @@ class Judge:
         except (EndpointError, CompendiumError) as error:
             if isinstance(error, CompendiumError):
                 self.refusal = CompendiumError(f"The judge: {error}")
-            raise Fault("judge_failed", str(error)) from None
+            raise Fault("judge_failed", f"the judge: {error}") from None
         return {"model": self.model.name, "messages": messages, "reply": reply}
 
     async def _once(self, messages: list[dict[str, str]], read: Callable[[str], object]) -> str:

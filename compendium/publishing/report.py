@@ -71,7 +71,7 @@ def _scores(rows: Any) -> dict[str, Any]:
         "score": sum(totals) / sum(counts) if counts else None,
         "interval": list(clustered_interval(totals, counts)) if counts else None,
         "pass_at_k": _pass_at_k(outcomes),
-        "majority_vote": _majority(scored) / len(lowerings) if counts else None,
+        "majority_vote": _majority(scored),
         "statuses": {status.value: statuses.get(status.value, 0) for status in Status},
         "truncated": _counts(rows["stop_reason"]).get("length", 0),
         "metrics": _metrics(scored["metrics"]),
@@ -101,11 +101,19 @@ def _pass_at_k(outcomes: Counter[tuple[int, int]]) -> dict[str, float]:
     return found
 
 
-def _majority(scored: Any) -> float:
-    """The summed reward of each lowering's commonest answer. A tie is split, and a reply with no answer has no vote."""
+def _majority(scored: Any) -> float | None:
+    """The mean reward of each lowering's commonest answer. A tie is split, and a reply with no answer has no vote.
+
+    Lowerings whose answers cannot be compared, as code and prose cannot, are left out.
+    """
     voters = scored.filter(pc.field("answer").is_valid())
+    uncompared = scored.filter(pc.field("answer").is_null() & (pc.field("reward") > 0))["lowering_id"]
+    left_out = set(uncompared.to_pylist()) - set(voters["lowering_id"].to_pylist()) if len(uncompared) else ()
+    if not len(voters):
+        return None
     votes = voters.group_by(["lowering_id", "answer"]).aggregate([("reward", "count"), ("reward", "mean")])
     most = votes.group_by("lowering_id").aggregate([("reward_count", "max")])
     winners = votes.join(most, ["lowering_id", "reward_count"], ["lowering_id", "reward_count_max"], "inner")
     shares = winners.group_by("lowering_id").aggregate([("reward_mean", "mean")])
-    return round(float(pc.sum(shares["reward_mean_mean"]).as_py() or 0), 9)
+    lowerings = pc.count_distinct(scored["lowering_id"]).as_py() - len(left_out)
+    return round(float(pc.sum(shares["reward_mean_mean"]).as_py() / lowerings), 9)

@@ -58,6 +58,9 @@ def test_order_and_matching():
         ("1.5", "15", 0),
         ("*", "/", 0),
         ("x-1", "x1", 0),
+        ("x**2", "x*2", 0),
+        ("UTC-5", "UTC5", 0),
+        ("3x**2 + 2x - 1", "3*x^2+2*x-1", 1),
     ],
 )
 def test_loose_text_keeps_numbers_apart(gold, given, right):

@@ -116,7 +116,36 @@ def test_a_cheat_is_no_pass(kind, cheat, grade):
         ),
         ("def f(items): return items", "items = [1]\nassert f(items) == items"),
         ("def f(*, by): raise KeyError(by)", "try: f(by=1)\nexcept LookupError: pass\nelse: assert False"),
-        ("class f:\n    def __init__(self, x): self.x = x", "assert f(1) == f(1) != f(2) and isinstance(f(1), f)"),
+        ("class f:\n    def __init__(self, x): self.x = x", "assert f(1) != f(1) and isinstance(f(1), f)"),
+        (
+            "import dataclasses\n@dataclasses.dataclass(order=True, slots=True)\nclass f: x: int",
+            "assert f(1) == f(1) < f(2) != f(1)",
+        ),
+        (
+            "class F:\n    def __contains__(self, x): return x == 3\n    def __add__(self, x): return x\nf = 0",
+            "from solution import F\nassert 3 in F() and 4 not in F() and F() + 2 == 2 + f",
+        ),
+        ("import contextlib\ndef f(): return contextlib.suppress(KeyError)", "with f(): {}[1]"),
+        ("def f(x): return x.keys()", "assert f({1: 2}) == {1}"),
+        ("def f(x): return x", "items = [1]\nassert f(items) is items"),
+        (
+            "def f(x): x.append(2)",
+            "import collections\nitems = collections.deque([1])\nf(items)\nassert list(items) == [1, 2]",
+        ),
+        (
+            "class B(KeyError): pass\nclass E(B):\n    def __init__(self): self.code = 3\ndef f(): raise E",
+            "from solution import B\ntry: f()\nexcept B as error: assert error.code == 3 and isinstance(error, KeyError)\nelse: assert False",
+        ),
+        ("import json\ndef f(): json.loads('{')", "import json\ntry: f()\nexcept json.JSONDecodeError: pass"),
+        (
+            "def f(): print('hi')",
+            "import contextlib, io\nwith contextlib.redirect_stdout(io.StringIO()) as out: f()\nassert out.getvalue() == 'hi\\n'",
+        ),
+        ("async def f(): return 1", "import asyncio\nassert asyncio.run(f()) == 1"),
+        (
+            "def f(): return [[0]] * 2 + [[0]]",
+            "rows = f()\nassert rows[0] is rows[1] is not rows[2]",
+        ),
         ("print('noise')\ndef f(): return print('more') or 1", "assert f() == 1"),
         ("import sys\nsys.setrecursionlimit(10**5)\ndef f(n): return n and 1 + f(n - 1)", "assert f(20000) == 20000"),
         (
@@ -127,7 +156,7 @@ def test_a_cheat_is_no_pass(kind, cheat, grade):
     ],
 )
 def test_what_crosses_between_a_submission_and_its_tests(code, tests, grade):
-    assert grade("function", code, tests=tests, names=["f"])[1:5] == (1, "correct", None, "")
+    assert grade("function", code, tests=tests, names=["f"], oracle=None)[1:5] == (1, "correct", None, "")
 
 
 @pytest.mark.parametrize(
@@ -139,17 +168,37 @@ def test_a_submission_may_finish_or_replace_the_prelude_s_function(code, grade):
 
 def test_tests_that_cannot_be_set_up_are_the_task_s_fault(grade):
     for oracle in (RIGHT, None):
-        verdict = grade("function", RIGHT, setup="import not_there", oracle=oracle)
-        assert verdict[:2] == ("invalid_task", None) and "not_there" in verdict.detail
+        for settings in ({"setup": "import not_there"}, {"tests": "import not_there; double"}):
+            verdict = grade("function", RIGHT, oracle=oracle, **settings)
+            assert verdict[:2] == ("invalid_task", None) and "not_there" in verdict.detail
+    assert grade("function", "import not_there").reward == 0
 
 
 @pytest.mark.parametrize("test", ["test_skipped", "test_absent", "test_it", "test_it[a"])
 def test_a_required_test_that_is_skipped_absent_or_only_a_prefix_has_not_passed(test, grade):
-    assert grade("pytest", RIGHT, must_pass=[f"test_a.py::{test}"]).reward == 0
+    outcomes = [grade("pytest", RIGHT, must_pass=[f"test_a.py::{test}"], oracle=known)[:2] for known in (None, RIGHT)]
+    assert outcomes == [("graded", 0), ("invalid_task", None)]
+
+
+@pytest.mark.parametrize(
+    "suite",
+    [
+        "import unittest\nfrom solution import double\nclass T(unittest.TestCase):\n    def test(self):\n        for x in (1, 0):\n            with self.subTest(x): self.assertEqual(double(x), 2 * x)",
+        "from solution import *\ndef test(): assert abs(double(1) - 2) < 0.1",
+    ],
+)
+def test_subtests_and_star_imports_let_no_wrong_answer_pass(suite, grade):
+    codes = RIGHT, "def double(x): return 0\ndef abs(x): return 0"
+    assert [grade("pytest", code, {"test_a.py": suite}, must_pass=[]).reward for code in codes] == [1, 0]
+
+
+def test_an_object_that_a_function_returns_is_not_told_the_expected_value(grade):
+    code = "class S:\n    def f(self): return self\n    __sub__ = lambda self, other: 0"
+    assert grade("function", code, tests="assert abs(S().f() - 3) < 0.1", names=["S"], oracle=None).reward == 0
 
 
 def test_without_a_list_every_test_must_pass(grade):
-    files = {"test_a.py": SUITE.partition("@pytest.mark.skip")[0]}
+    files = {"test_a.py": SUITE}
     assert [
         grade("pytest", code, files, must_pass=[]).reward for code in (RIGHT, "x = 1", "def double(x): return 42")
     ] == [1, 0, 0]
@@ -175,7 +224,10 @@ def test_a_junk_test_id_is_refused(test):
     ],
 )
 def test_comparing_output(printed, settings, reward, grade):
-    assert grade("stdio", f"print('{printed}')", inputs=[""], outputs=["1 2\n3\n"], **settings).reward == reward
+    assert (
+        grade("stdio", f"print('{printed}')", inputs=[""], outputs=["1 2\n3\n"], oracle=None, **settings).reward
+        == reward
+    )
 
 
 @pytest.mark.parametrize(

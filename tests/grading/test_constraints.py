@@ -108,6 +108,7 @@ def test_part_marks():
 
 
 def test_sentences():
+    assert sentences("**One.** Two। *Three.*") == ["**One.**", "Two।", "*Three.*"]
     text = 'Mr. J. Lee met us, e.g. at 5 p.m. today. "Go!" Why...\n1. First item.\n2. The U.S. The end'
     assert sentences(text) == [
         "Mr. J. Lee met us, e.g. at 5 p.m. today.",

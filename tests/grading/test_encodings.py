@@ -24,6 +24,9 @@ def decode(name, text, kind="math"):
         ("boxed", r"\boxed{3} and then \boxed {\frac{1}{2}}", r"\frac{1}{2}"),
         ("boxed", r"\boxed{9}. No: $\boxed{1}$ or $\boxed{2}$", "1 or 2"),
         ("boxed", r"\boxed{1}, \boxed{2}, and \boxed{3}", "1, 2, 3"),
+        ("boxed", r"$x=\boxed{1}$ or $x=\boxed{2}$", "1 or 2"),
+        ("boxed", r"$x=\boxed{1}$ and $y=\boxed{2}$", "2"),
+        ("boxed", "\\[\\boxed{1} \\quad \\text{and}\\]\n\\[\\boxed{2}\\]", "1, 2"),
         ("boxed", r"\boxed{\{1, 2\}}", r"\{1, 2\}"),
         ("boxed", r"\boxed{4}<think>\boxed{5}</think>", "4"),
         ("json", '```json\n{"reasoning": "so {x}", "answer": 4}\n```\nDone.', "4"),
@@ -112,3 +115,19 @@ def test_long_answers(name, kind, text, answer):
 )
 def test_code_needs_a_whole_fence(text, reason):
     assert decode("plain", text, "code") == NoAnswer(reason)
+
+
+@pytest.mark.parametrize(
+    ("after", "answer"),
+    [
+        ("\n```\nUse it so:\n```python\nprint(f())\n```", "def f(): pass"),
+        ("```", "def f(): pass"),
+        ("\n```\nIn full:\n```python\nprint(f(input()))\n```", "print(f(input()))"),
+    ],
+)
+def test_which_block_is_the_code(after, answer):
+    assert decode("plain", f"```python\ndef f(): pass{after}", "code") == Decoded(answer)
+
+
+def test_a_call_that_the_server_did_not_parse_is_no_refusal_to_call():
+    assert decode("tool_call", '<tool_call>{"name": "f"}</tool_call>', "action") == NoAnswer("unparsed_call")

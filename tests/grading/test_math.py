@@ -160,6 +160,47 @@ CASES = {
     r"\text{4:30 p.m.}": (["4:30 PM", "4:30"], ["2:15", "4:30 a.m."]),
     r"\text{Evelyn}": (["evelyn", "The answer is Evelyn."], ["Carla", "nyleve"]),
     r"\text{odd}": (["Odd"], ["ddo", "even"]),
+    r"\lceil n/2 \rceil": ([r"\lfloor \frac{n+1}{2} \rfloor"], [r"\lfloor n/2 \rfloor + 1", "n/2"]),
+    r"\lceil \log_2 n \rceil": ([], [r"\lfloor \log_2 n \rfloor + 1"]),
+    r"\lfloor x/100 \rfloor": ([r"-\lceil -x/100 \rceil"], [r"\lfloor x/200 \rfloor"]),
+    "|x+10|": (["|-10-x|"], ["x+10"]),
+    r"\min(n, 100)": (["min(100, n)"], ["n", r"\max(n, 100)"]),
+    r"\gcd(m, n)": ([r"mn / \operatorname{lcm}(m, n)"], ["1"]),
+    r"\text{odd } n > 1": ([r"\text{all odd } n > 1"], [r"\text{even } n > 1", "n > 1"]),
+    r"n \ge 3": ([r"\text{all } n \ge 3"], [r"\text{all odd } n \ge 3"]),
+    r"\text{multiples of } 3": (["all multiples of 3"], ["powers of 3", "3"]),
+    r"(1,2,3) \text{ and permutations}": (["all permutations of (1,2,3)"], ["(1,2,3)"]),
+    r"\text{March 15}": (["March 15th"], ["April 15", "15"]),
+    r"10\% \text{ increase}": (["10%", "a 10% increase"], ["10% decrease"]),
+    r"\text{Yes}, 5": (["yes, 5"], ["No, 5"]),
+    r"8 \text{ gallons}": (["8", "8 gal"], ["8 quarts"]),
+    "5": (
+        [
+            *(r"5\mathrm{~cm}", r"5~\text{cm}", r"5\text{ m/s}^2", r"5\text{ sec}", r"5\text{ men}", "5 times"),
+            *(r"5^\circ\text{C}", r"5\text{ V}", r"5\,\Omega", "There are 5 odd numbers", "a + b = 5", r"\approx 5"),
+            *(r"n_{\max} = 5", "f'(2) = 5", r"\text{Area} = 5", "P(X = 1) = 5"),
+        ],
+        ["5 hundred", "over 5", "5 thirds", "2x = 5", "x^2 = 5", "-x = 5", "5st", "5xyzw", "500%", "5_8"],
+    ),
+    "0": (["x = 0"], ["x^2 - 3x + 2 = 0"]),
+    r"\frac12": ([r"\frac24 = \frac12"], [r"\frac13 = \frac12"]),
+    r"5\text{ m}": (["5", "5 meters", "5 m"], ["5 cm"]),
+    r"\frac12 mg": ([r"\frac{mg}{2}"], ["1/2"]),
+    r"\pi": ([r"\pi \text{ m}"], [r"\pi h"]),
+    r"\frac{\hbar}{M}": ([r"\hbar M^{-1}"], [r"\frac{\hbar}{m}"]),
+    r"\text{TFFT}": (["TFFT"], ["TTFF"]),
+    r"\text{Amy}": (["amy"], ["May"]),
+    "2e-5": ([r"2 \times 10^{-5}", "0.00002"], ["2e - 5"]),
+    "2e - 3": (["2e-3"], ["0.002"]),
+    r"30^\circ,150^\circ": (["150, 30"], ["30150"]),
+    r"\pm 1 \pm i": (["1+i, 1-i, -1+i, -1-i"], ["1+i, -1-i"]),
+    "(3, 4)": (["m = 3, b = 4"], ["m = 4, b = 3"]),
+    r"y = \sqrt{x}": ([r"\sqrt{x} - y = 0"], ["y^2 = x"]),
+    "1, 2, 3": ([], [r"1, 2, 3, \ldots"]),
+    "45,135": (["45135", "135, 45"], ["45"]),
+    "f(x) = x": ([r"f(x) = x \text{ for all } x \in \mathbb{R}"], ["f(x) = -x"]),
+    r"\text{all real numbers except } 3": ([r"x \ne 3"], ["3", r"\mathbb{R}"]),
+    r"\begin{pmatrix} -1 \\ -2 \end{pmatrix}": ([r"-\frac15 \begin{pmatrix} 5 \\ 10 \end{pmatrix}"], ["(1, 2)"]),
     r"\text{(E)}": (["E", "(E)"], ["D", "e", "D, E"]),
 }
 
@@ -180,6 +221,30 @@ def test_right_and_wrong_answers(gold):
     right, wrong = CASES[gold]
     assert [answer for answer in [gold, *right] if verdict(gold, answer)[:2] != ("graded", 1)] == []
     assert [answer for answer in wrong if verdict(gold, answer)[:2] != ("graded", 0)] == []
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "reward"),
+    [
+        ("Find $x^2 + 2y$.", "x^2+2y = 52", 1),
+        ("If $x^2 + 2y = 52$, find $x$.", "x^2+2y = 52", 0),
+        (r"Compute $\binom{52}{1}$.", r"\binom{52}{1}", 0),
+        ("What is 50 + 2?", "50 + 2", 0),
+        ("What is 50 + 2?", "50 + 2 = 52", 1),
+        ("Write 42 in base 8.", "52_8", 1),
+        ("Write 42 in base 8.", "52_9", 0),
+    ],
+)
+def test_the_question_says_what_an_answer_may_name(question, answer, reward):
+    assert Math("52").verify(answer, Context(question=question)).reward == reward
+
+
+def test_the_form_counts_where_it_is_the_task():
+    def rewards(gold, question):
+        return [Math(gold).verify(given, Context(question=question)).reward for given in ("(1+x)(x-1)", "-1+x^2")]
+
+    assert rewards("(x-1)(x+1)", "Factor $x^2-1$.") == [1, 0]
+    assert rewards("x^2-1", "Expand $(x-1)(x+1)$.") == [0, 1]
 
 
 def test_an_ordered_list():

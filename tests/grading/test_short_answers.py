@@ -231,3 +231,12 @@ def test_the_longest_answer_that_is_read_does_not_stall(kind, unit):
     verdict = Grader(kind, "plain", kind, 1, settings).grade(Reply(unit * (19_999 // len(unit))))
     assert verdict.reward == 0
     assert time.process_time() - start < 3  # A guard against runaway backtracking, far above the usual cost.
+
+
+def test_a_letter_inside_a_name_is_no_choice():
+    from compendium import Context
+    from compendium.grading.verifiers.choice import Choice
+
+    choice = Choice("C", ("Vitamin A", "Vitamin B", "Vitamin D"))
+    answers = "The answer is Vitamin C.", "The answer is Vitamin D.", "It must be C."
+    assert [choice.verify(answer, Context()).reward for answer in answers] == [0, 1, 1]

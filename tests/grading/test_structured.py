@@ -103,3 +103,21 @@ LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)
 )
 def test_a_hostile_document_scores_0(text, format):
     assert grade("schema", text, schema={"type": "string", "pattern": "^(a+)+$"}, format=format)[:2] == ("graded", 0)
+
+
+@pytest.mark.parametrize(
+    ("format", "text", "member", "reward"),
+    [
+        ("json", '{"a": 19.99}', {"multipleOf": 0.01}, 1),
+        ("json", '{"a": 19.995}', {"multipleOf": 0.01}, 0),
+        ("toml", "a = nan", {"minimum": 0}, 0),
+        ("xml", "<r><a>5</a></r>", {"enum": [5, "none"]}, 1),
+        ("yaml", "a: 0x1F", {"const": 31}, 1),
+        ("yaml", "a: 010", {"const": 10}, 1),
+        ("yaml", "a: |\n  ```\n  x\n  ```", {"const": "```\nx\n```\n"}, 1),
+        ("json", '{"a": "x"}', {"pattern": r"\p{L}"}, None),
+    ],
+)
+def test_values_at_the_edges(format, text, member, reward):
+    schema = {"type": "object", "properties": {"a": member}, "required": ["a"]}
+    assert grade("schema", text, schema=schema, format=format).reward == reward

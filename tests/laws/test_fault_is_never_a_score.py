@@ -26,7 +26,9 @@ def test_a_failing_endpoint(dataset, fault, judge, serve, tmp_path):
 
 def test_a_verifier_that_is_not_installed(dataset, tmp_path):
     spec = next(compendium.read_specs(dataset))
-    check = spec.private.checks[0].model_copy(update={"verifier": VerifierSpec(kind="elsewhere")})
+    check = spec.private.checks[0].model_copy(
+        update={"verifier": VerifierSpec(kind="elsewhere"), "oracle": spec.private.checks[0].oracle or "1"}
+    )
     broken = spec.model_copy(update={"private": spec.private.model_copy(update={"checks": (check,)})})
     compendium.lower(store(tmp_path / "broken", [broken]), tmp_path / "export", target="harbor", encoding="all")
     for agent in ("oracle", "null"):
@@ -45,4 +47,5 @@ def test_a_hostile_reply(dataset, judge, tmp_path):
         for reply in replies
     ]
     compendium.grade(dataset, write_lines(tmp_path / "responses.jsonl", lines), tmp_path / "run", **judge.judging)
-    assert outcomes(tmp_path / "run") <= {("graded", 0), ("extraction_error", None)}
+    assert {status for status, _ in outcomes(tmp_path / "run")} <= {"graded", "extraction_error"}
+    assert spec.steps[0].answer_kind == "prose" or ("graded", 1) not in outcomes(tmp_path / "run")

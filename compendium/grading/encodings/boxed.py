@@ -8,7 +8,8 @@ from compendium.grading.encodings import SHORT_KINDS
 from compendium.grading.reply import Decoded, NoAnswer, Reply, found, visible
 
 _OPEN = re.compile(r"\\boxed\s*\{")
-_JOINT = re.compile(r"(?:[$ ]|\\[() ]){0,6}(?:,? ?(?:or|and)|,|\\text\{ ?(?:or|and) ?\})(?:[$ ]|\\[() ]){0,6}")
+_GAP = r"(?:[$\s,]|\\[()\[\] ,;]|\\q?quad){0,12}"
+_JOINT = re.compile(rf"{_GAP}(?:or|and|,|\\text\{{ ?(?:or|and) ?\}}){_GAP}(?P<name>[A-Za-z](?:_\w)? ?= ?)?")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 
 
@@ -34,6 +35,9 @@ def last_box(text: str) -> Decoded | NoAnswer:
     for box in reversed(boxes):
         end = _end_of_box(text, box.end(), limit)
         if end is None or not (joint := _JOINT.fullmatch(text, end + 1, limit)):
+            break
+        # "x = [1] and y = [2]" are two results, and "x = [1] or x = [2]" is one.
+        if joint["name"] and not text[max(0, box.start() - 8) : box.start()].endswith(joint["name"]):
             break
         parts += [" or " if "or" in joint[0] else ", ", text[box.end() : end]]
         limit = box.start()

@@ -8,6 +8,7 @@ import textwrap
 from compendium.grading.reply import Decoded, NoAnswer, found
 
 _FENCE = re.compile(r"^([ \t]{0,12})(`{3,99})[ \t]*([\w+#.-]*)[^`\n]{0,200}$", re.MULTILINE)
+_DEFINED = re.compile(r"^[ \t]{0,12}(?:async )?(?:def|class) (\w{1,80})", re.MULTILINE)
 # Models follow their answer with how to run it and what it prints.
 _ASIDES = frozenset({"text", "txt", "plaintext", "output", "console", "bash", "sh", "shell"})
 
@@ -17,8 +18,18 @@ def fenced(answer: str) -> str:
     return f"{fence}\n{answer}\n{fence}"
 
 
+def _shows_use(block: str, earlier: str) -> bool:
+    """Whether `block` only calls what `earlier` defines."""
+    called = set(re.findall(r"\b(\w{1,80})\(", block))
+    return not (
+        _DEFINED.search(block) or re.search(r"input\(|stdin", block) or called.isdisjoint(_DEFINED.findall(earlier))
+    )
+
+
 def last_block(text: str, kind: str) -> Decoded | NoAnswer:
-    """The last block that names a language; failing that, the last that names none."""
+    """The last block that names a language, or else the last that names none. An example of use is passed over."""
+    if text.rstrip().endswith("```") and not (body := text.rstrip().rstrip("`")).rpartition("\n")[2].isspace():
+        text = f"{body.removesuffix(chr(10))}\n{text[len(body) :]}"  # The last fence may close on the code's own line.
     blocks: list[tuple[int, int, int, int]] = []
     opening, rank = None, 0
     for fence in _FENCE.finditer(text):
@@ -31,7 +42,9 @@ def last_block(text: str, kind: str) -> Decoded | NoAnswer:
         return NoAnswer("unclosed_answer")
     if not blocks:
         return NoAnswer("no_code_block")
-    _, start, end, indented = max(blocks)
+    *earlier, (_, start, end, indented) = sorted(blocks)[-4:]
+    while kind == "code" and earlier and _shows_use(text[start:end], "".join(text[b[1] : b[2]] for b in earlier)):
+        _, start, end, indented = earlier.pop()
     return found(textwrap.dedent(text[start:end]) if indented else text[start:end], kind=kind)
 
 

@@ -10,6 +10,8 @@ from compendium.grading.reply import Decoded, NoAnswer, Reply, found, visible
 
 # A line that only closes a fence or a math display, or draws a rule, is as good as empty.
 _CLOSERS = frozenset({"", "```", "---", "$$", "\\]", "\\)"})
+# A fence after the start of a long text in TOML or YAML is part of that text.
+_OPENS_TEXT = re.compile(r"""= ?(?:"{3}|'{3})|[:-] [|>][-+]?\r?\n""")
 _LINE_END = re.compile(r"[\r\n]")
 
 
@@ -24,7 +26,8 @@ class Plain:
         if kind not in SHORT_KINDS:
             if not text.strip():
                 return NoAnswer("empty_reply")
-            block = NoAnswer("no_code_block") if kind == "prose" else last_block(text, kind)
+            is_whole = kind == "prose" or (kind == "structured" and _OPENS_TEXT.search(text.partition("```")[0]))
+            block = NoAnswer("no_code_block") if is_whole else last_block(text, kind)
             return block if kind == "code" or isinstance(block, Decoded) else found(text, kind=kind)
         for line in reversed(_LINE_END.split(text) if "\r" in text else text.split("\n")):
             if (answer := line.strip()) not in _CLOSERS:

@@ -3,8 +3,14 @@
 from __future__ import annotations
 
 import json
+import re
 
 from compendium.grading.reply import Decoded, NoAnswer, Reply, visible
+
+_UNPARSED = re.compile(
+    r"<tool_call>|<function=|\[TOOL_CALLS\]|<\|python_tag\|>"
+    r'|"name": ?"[\w.-]{1,64}",\s{0,20}"(?:arguments|parameters)":'
+)
 
 
 def _arguments(text: str) -> object:
@@ -28,6 +34,8 @@ class ToolCall:
     def decode(self, reply: Reply, kind: str) -> Decoded | NoAnswer:
         if not reply.calls and not visible(reply.text).strip():
             return NoAnswer("empty_reply")
+        if not reply.calls and _UNPARSED.search(visible(reply.text)):  # It meant to call, so this is no refusal.
+            return NoAnswer("unparsed_call")
         calls = [{"name": name, "arguments": _arguments(text)} for name, text in reply.calls]
         return Decoded(json.dumps(calls, ensure_ascii=False))
 

@@ -4,7 +4,7 @@ import marshal
 import os
 import sys
 
-from compendium.grading.harness.wire import CALL, REPLY, builtin_base, dump, pack, receive, send, set_up, unpack
+from compendium.grading.harness.wire import CALL, REPLY, dump, pack, receive, send, set_up, unpack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,14 +25,41 @@ def _load(name: str, prelude: str) -> "Any":
     return module
 
 
+def _printing(function: "Any", /, *args: "Any", **named: "Any") -> "Any":
+    from contextlib import redirect_stdout
+    from io import StringIO
+
+    with redirect_stdout(StringIO()) as printed:
+        return function(*args, **named), printed.getvalue()
+
+
+def _lineage(kind: "Any") -> "Any":
+    """For a class of exceptions: its module, its name and its first base that is one too."""
+    if isinstance(kind, type) and issubclass(kind, Exception):
+        return kind.__module__, kind.__name__, next(base for base in kind.__bases__ if issubclass(base, BaseException))
+    return None
+
+
+def _leave(manager: "Any", raised: "str | None") -> "Any":
+    kind = raised and getattr(sys.modules["builtins"], raised)
+    return manager.__exit__(kind, kind and kind(), None)
+
+
+_OPERATIONS: "dict[str, Any]" = {
+    "call": lambda function, /, *args, **named: function(*args, **named),
+    "printing": _printing,
+    "lineage": _lineage,
+    "enter": lambda manager: manager.__enter__(),
+    "leave": _leave,
+    "awaitable": lambda value: type(value).__name__ == "coroutine",
+    "await": lambda work: __import__("asyncio").run(work),
+}
+
+
 def _operation(name: str) -> "Any":
-    if name == "call":
-        return lambda function, /, *args, **named: function(*args, **named)
-    if name == "state":
-        return lambda value: (type(value), getattr(value, "__dict__", None) or value)
-    if name == "exception":
-        return lambda value: isinstance(value, type) and issubclass(value, Exception) and builtin_base(value)
-    return getattr(sys.modules["builtins"], name, None) or getattr(__import__("operator"), name)
+    return (
+        _OPERATIONS.get(name) or getattr(sys.modules["builtins"], name, None) or getattr(__import__("operator"), name)
+    )
 
 
 class _Objects:
@@ -71,13 +98,14 @@ class _Objects:
         name, sent = marshal.loads(request)
         try:
             args, named = unpack(sent, self.resolve)
-            result = pack(_operation(name)(*args, **named), self.handle)
-            after = pack((args, named), self.handle)
-            return dump((None, result, None if after == sent else after))
+            value = _operation(name)(*args, **named)
+            result, after = pack(value, self.handle), pack((args, named), self.handle)
+            is_changeable = type(value) in (list, dict, set)
+            same = next((at for at, given in enumerate(args) if is_changeable and given is value), None)
+            return dump((None, result, None if after == sent else after, same))
         except Exception as error:
-            builtin = builtin_base(type(error))
-            own = None if builtin == type(error).__name__ else self.handle(type(error))
-            return dump(((builtin, own), str(error)[:1000], None))
+            fields = {name: field for name, field in vars(error).items() if name[:1] != "_"}
+            return dump((self.handle(type(error)), str(error)[:1000], pack(fields, self.handle), None))
 
 
 def _run(request: bytes, settings: "Any") -> bytes:

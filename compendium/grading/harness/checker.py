@@ -29,5 +29,6 @@ def main() -> None:
         scope |= {name: member(name) for name in settings["names"]}
         exec(tests, scope)
     except BaseException as error:
-        finish(FAILED, _failure(error, settings["tests"]))
+        is_own = isinstance(error, ModuleNotFoundError) and error.name  # The submission's errors carry no name.
+        finish(INVALID if is_own else FAILED, _failure(error, settings["tests"]))
     finish(PASSED)

@@ -14,8 +14,13 @@ if TYPE_CHECKING:
 class _Outcomes:
     def __init__(self) -> None:
         self.passed: dict[str, bool] = {}
+        self.failed: set[str] = set()
 
     def pytest_collection_finish(self, session: "Any") -> None:
+        # What the suite's author marked as not to run, or as known to fail, is no part of "every test".
+        session.items[:] = [
+            item for item in session.items if not (item.get_closest_marker("skip") or item.get_closest_marker("xfail"))
+        ]
         self.passed |= dict.fromkeys((item.nodeid for item in session.items), False)
 
     def pytest_collectreport(self, report: "Any") -> None:
@@ -23,8 +28,11 @@ class _Outcomes:
             self.passed[report.nodeid] = False
 
     def pytest_runtest_logreport(self, report: "Any") -> None:
+        # A test with subtests reports several times, and its last report does not sum up the others.
+        if not report.passed:
+            self.failed.add(report.nodeid)
         if report.when == "call" or not report.passed:
-            self.passed[report.nodeid] = report.passed
+            self.passed[report.nodeid] = report.nodeid not in self.failed
 
 
 def main() -> None:

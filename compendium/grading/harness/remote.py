@@ -3,6 +3,7 @@
 import builtins
 import marshal
 import os
+import sys
 
 from compendium.grading.harness.supervisor import AGAIN
 from compendium.grading.harness.wire import CALL, FAILED, INVALID, builtin_base, dump, pack, receive, send, unpack
@@ -11,11 +12,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-_FORWARDED = {
-    "call": "call",
-    **{name: name for name in ("len", "iter", "next", "str", "repr", "int", "float", "bool", "abs", "neg", "reversed")},
-    **{name: name for name in ("getitem", "setitem", "delitem", "add", "sub", "mul", "truediv", "pow")},
-}
+_FORWARDED = (
+    *("len", "iter", "next", "str", "repr", "int", "float", "bool", "abs", "neg", "reversed", "enter"),
+    *("getitem", "setitem", "delitem", "mul", "pow", "matmul", "and_", "or_", "xor"),
+)
+_ORDER = ("lt", "le", "gt", "ge")
+_TELLING = (*_ORDER, "add", "sub", "truediv", "floordiv", "mod")
+_classes: "set[int]" = set()
+"""What the tests took from the module under a class's name."""
+_built: "set[int]" = set()
+"""Objects that the tests made from those, and that no function has returned. Their operators are what is tested."""
 _stand_ins: "dict[int, Any]" = {}
 
 
@@ -29,7 +35,7 @@ def finish(tag: bytes, detail: str = "") -> "NoReturn":
 
 
 class Remote:
-    """Equality and order are never left to the submission: two objects are equal if their class and fields are."""
+    """An object of the submission's. It is never asked how it compares with the tests' data."""
 
     __slots__ = ("_handle",)
 
@@ -45,31 +51,62 @@ class Remote:
     def __setattr__(self, name: str, value: "Any") -> None:
         ask("setattr", self, name, value)
 
+    def __call__(self, /, *args: "Any", **named: "Any") -> "Any":
+        if sys.stdout is sys.__stdout__:
+            result = ask("call", self, *args, **named)
+        else:  # The tests are listening.
+            result, printed = ask("printing", self, *args, **named)
+            print(end=printed)
+        if type(result) is Remote and ask("awaitable", result) is True:
+            return _awaited(result)
+        if type(result) is Remote:
+            (_built.add if self._handle in _classes else _built.discard)(result._handle)
+        return result
+
     def __instancecheck__(self, value: "Any") -> bool:
         return isinstance(value, Remote) and ask("isinstance", value, self) is True
 
     def __eq__(self, other: object) -> bool:
         if self is other or type(other) is not Remote:
             return self is other
-        (kind, fields), (other_kind, other_fields) = ask("state", self), ask("state", other)
-        return kind is other_kind and type(fields) is dict and fields == other_fields
+        try:
+            equals_everything = ask("eq", self, _resolve(0)) is True
+        except Exception:  # It takes the other side to be of its own class.
+            equals_everything = False
+        return not equals_everything and ask("eq", self, other) is True
 
     def __hash__(self) -> int:
         return 0
 
+    def __contains__(self, item: "Any") -> bool:
+        if self._handle in _built:
+            return ask("contains", self, item) is True
+        return any(item == each for each in self)  # type: ignore[attr-defined]
+
+    def __exit__(self, kind: "Any", *_: object) -> bool:
+        return ask("leave", self, kind and builtin_base(kind)) is True and not issubclass(kind, AssertionError)
+
+
+async def _awaited(work: Remote) -> "Any":
+    return ask("await", work)
+
 
 def _forwarding(operation: str) -> "Any":
-    def method(self: Remote, /, *args: "Any", **named: "Any") -> "Any":
-        # `abs(result - 3) < 0.01` must not become the submission's to decide.
-        if operation in ("add", "sub", "truediv") and type(args[0]) is not Remote:
+    def method(self: Remote, /, *args: "Any") -> "Any":
+        # In `abs(result - 3) < 0.01`, the submission must neither learn the 3 nor decide the comparison.
+        if (
+            operation in _TELLING
+            and type(args[0]) is not Remote
+            and (operation in _ORDER or self._handle not in _built)
+        ):
             return NotImplemented
-        return ask(operation, self, *args, **named)
+        return ask(operation, self, *args)
 
     return method
 
 
-for _method, _operation in _FORWARDED.items():
-    setattr(Remote, f"__{_method}__", _forwarding(_operation))
+for _operation in (*_FORWARDED, *_TELLING):
+    setattr(Remote, f"__{_operation.rstrip('_')}__", _forwarding(_operation))
 
 
 def _resolve(handle: int) -> "Any":
@@ -99,40 +136,45 @@ def _exchange(request: "Any") -> "Any":
             request = "raised", builtin_base(type(error))
 
 
-def _exception(builtin: str, handle: "int | None") -> "Any":
-    """A class of this process for one of the submission's, so that tests can catch it."""
-    base = getattr(builtins, builtin)
-    if not issubclass(base, Exception) or (handle or 0) < 0:
-        raise TypeError(builtin)
-    if handle is None:
-        return base
-    if type(_resolve(handle)) is Remote:
-        _stand_ins[handle] = type("SubmissionError", (base,), {"_handle": handle})
-    return _stand_ins[handle]
+def _exception(kind: "Any") -> "Any":
+    """A class of this process for one of the submission's exceptions, so that tests can catch it. None for no such."""
+    if type(kind) is not Remote:
+        return kind
+    if (lineage := ask("lineage", kind)) is None:
+        return None
+    home, name, parent = lineage
+    # Only modules whose exceptions no test runner takes as a signal.
+    is_known = home.partition(".")[0] in ("builtins", "json", "decimal", "re", "queue", "statistics", "struct")
+    known = getattr(sys.modules.get(home), name, None) if is_known else None
+    if isinstance(known, type) and issubclass(known, Exception):
+        return known
+    _stand_ins[kind._handle] = type(name, (_exception(parent) or Exception,), {"_handle": kind._handle})
+    return _stand_ins[kind._handle]
 
 
 def _copy_back(old: "Any", new: "Any") -> None:
     """Tests may look at an argument that the submission changed in place."""
-    if type(old) is list:
-        old[:] = new
-    elif type(old) in (dict, set):
+    if type(old) is type(new) and hasattr(type(old), "clear"):
         old.clear()
-        old.update(new)
+        (old.extend if hasattr(old, "extend") else old.update)(new)
+    elif type(old).__name__ == "ndarray":
+        old[...] = new
 
 
 def ask(operation: str, /, *args: "Any", **named: "Any") -> "Any":
     request = operation, pack((args, named), _handle)
     try:
-        raised, result, after = _exchange(request)
+        raised, result, after, same = _exchange(request)
         if raised is None:
             if after is not None:
                 new_args, new_named = unpack(after, _resolve)
                 for old, new in zip((*args, *named.values()), (*new_args, *new_named.values()), strict=True):
                     _copy_back(old, new)
-            return unpack(result, _resolve)
-        kind = _exception(*raised)
+            return unpack(result, _resolve) if same is None else args[same]
+        kind = _exception(_resolve(max(raised, 1)))
         error = kind.__new__(kind)
         error.args = (str(result),)
+        vars(error).update((name, field) for name, field in unpack(after, _resolve).items() if name[:1] != "_")
     except Exception:
         finish(FAILED, "the submission sent something that is not data")
     raise error
@@ -141,8 +183,9 @@ def ask(operation: str, /, *args: "Any", **named: "Any") -> "Any":
 def member(name: str) -> "Any":
     """What the submission's module calls `name`."""
     value = ask("getattr", _resolve(0), name)
-    if type(value) is Remote and name[:1].isupper() and (builtin := ask("exception", value)):
-        return _exception(builtin, value._handle)
+    if type(value) is Remote and name[:1].isupper():
+        _classes.add(value._handle)
+        return _exception(value) or value
     return value
 
 
@@ -150,8 +193,14 @@ def module(name: str) -> "Any":
     """A stand-in for the submission's module, for tests to import."""
 
     def attribute(wanted: str) -> "Any":
-        if wanted == "__all__":
-            return [found for found in ask("dir", _resolve(0)) if not found.startswith("_")]
+        if wanted == "__all__":  # `import *` must replace nothing that the tests rely on, and add no tests or hooks.
+            taken, special = (
+                {*vars(builtins), *sys._getframe(1).f_globals},
+                ("_", "test", "pytest", "setup", "teardown"),
+            )
+            return [
+                name for name in ask("dir", _resolve(0)) if name not in taken and not name.lower().startswith(special)
+            ]
         if wanted.startswith("__"):
             raise AttributeError(wanted)
         return member(wanted)

@@ -15,10 +15,12 @@ if TYPE_CHECKING:
 READY, SETUP, CALL, RUN, REPLY, PASSED, FAILED, INVALID = (bytes([tag]) for tag in b"HSCXRPFI")
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
+_CHANGEABLE = ("list", "dict", "set")
 _GROUPS: "dict[str, Any]" = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 # Library types that are values: the module of each, and the arguments that rebuild it.
 _VALUES: "dict[str, tuple[str, Callable[[Any], tuple[Any, ...]]]]" = {
     "range": ("builtins", lambda value: (value.start, value.stop, value.step)),
+    "slice": ("builtins", lambda value: (value.start, value.stop, value.step)),
     "bytearray": ("builtins", lambda value: (bytes(value),)),
     "Counter": ("collections", lambda value: (dict(value),)),
     "OrderedDict": ("collections", lambda value: (list(value.items()),)),
@@ -79,20 +81,39 @@ def builtin_base(kind: type) -> str:
 
 def pack(value: "Any", handle: "Callable[[Any], int]") -> "Any":
     """Data as it is, without any class of its own. Anything else becomes the number that `handle` gives it."""
+    seen: dict[int, tuple[int, Any]] = {}
+
+    def packed(part: "Any") -> "Any":
+        if type(part) in _ATOMS:
+            return part
+        if id(part) in seen:  # `[row] * 3` holds one row.
+            return ("again", [seen[id(part)][0]])
+        form = _form(part, packed, handle)
+        if type(form) is tuple and form[0] in _CHANGEABLE:
+            seen[id(part)] = len(seen), part
+        return form
+
+    return packed(value)
+
+
+def _form(value: "Any", packed: "Callable[[Any], Any]", handle: "Callable[[Any], int]") -> "Any":
     kind = type(value)
-    if kind in _ATOMS:
-        return value
     if kind.__name__ in _VALUES and kind.__module__ == _VALUES[kind.__name__][0]:
-        return (kind.__name__, [pack(part, handle) for part in _VALUES[kind.__name__][1](value)])
+        return (kind.__name__, [packed(part) for part in _VALUES[kind.__name__][1](value)])
     if kind.__module__ == "numpy" and hasattr(value, "tolist"):
-        return pack(value.tolist(), handle)
+        items = packed(value.tolist())
+        return ("ndarray", [items, value.dtype.str]) if kind.__name__ == "ndarray" else items
+    if kind is type({}.keys()):
+        return ("keys", [packed(key) for key in value])
+    if kind.__name__ == "defaultdict" and value.default_factory in (int, float, str, list, set, dict):
+        return ("defaultdict", [value.default_factory.__name__, packed(dict(value))])
     if issubclass(kind, dict):
-        return ("dict", [pack(pair, handle) for pair in dict.items(value)])
+        return ("dict", [packed(pair) for pair in dict.items(value)])
     is_record = kind.__base__ is tuple and hasattr(kind, "_fields")
     for name, group in _GROUPS.items():
         if issubclass(kind, group):
-            items = [pack(item, handle) for item in group.__iter__(value)]
-            return ("record", [pack(kind._fields, handle), *items]) if is_record else (name, items)
+            items = [packed(item) for item in group.__iter__(value)]
+            return ("record", [packed(kind._fields), *items]) if is_record else (name, items)
     for atom, plain in ((int, int.__int__), (float, float.__float__), (str, str.__str__)):
         if issubclass(kind, atom):
             return plain(value)
@@ -101,15 +122,32 @@ def pack(value: "Any", handle: "Callable[[Any], int]") -> "Any":
 
 def unpack(packed: "Any", resolve: "Callable[[int], Any]") -> "Any":
     """Builds nothing but the types above, whatever it is given."""
-    if type(packed) in _ATOMS:
-        return packed
-    name, parts = packed[0], [unpack(part, resolve) for part in packed[1]]
-    if name == "handle":
-        return resolve(*parts)
+    seen: list[Any] = []
+
+    def unpacked(form: "Any") -> "Any":
+        if type(form) in _ATOMS:
+            return form
+        name, parts = form[0], [unpacked(part) for part in form[1]]
+        value = seen[parts[0]] if name == "again" else resolve(*parts) if name == "handle" else _built(name, parts)
+        if name in _CHANGEABLE:
+            seen.append(value)
+        return value
+
+    return unpacked(packed)
+
+
+def _built(name: str, parts: "list[Any]") -> "Any":
     if name == "record":
         from collections import namedtuple
 
         return namedtuple("Record", parts[0])(*parts[1:])
+    if name == "ndarray":
+        return __import__("numpy").array(*parts)
+    if name == "keys":
+        return dict.fromkeys(parts).keys()
+    if name == "defaultdict":
+        factories = {kind.__name__: kind for kind in (int, float, str, list, set, dict)}
+        return __import__("collections").defaultdict(factories[parts[0]], parts[1])
     if name in _VALUES:
         return getattr(__import__(_VALUES[name][0]), name)(*parts)
     return dict(parts) if name == "dict" else _GROUPS[name](parts)

@@ -8,19 +8,19 @@ from typing import NamedTuple
 
 from compendium.grading.encodings.boxed import last_box
 from compendium.grading.markup import DISBELIEF, NEGATION, after_label, fold, undress
+from compendium.grading.maths.units import without_units
 from compendium.grading.reply import Decoded
 
 FUNCTIONS = (
     *("arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "sin", "cos", "tan", "cot", "sec", "csc"),
     *("ln", "log", "exp", "abs", "sqrt", "cbrt"),
 )
-GREEK = dict(
-    zip(
-        "alpha beta gamma delta epsilon theta lambda mu nu xi pi rho sigma tau phi chi psi omega Delta Omega".split(),  # noqa: SIM905
-        "αβγδεθλμνξπρστφχψωΔΩ",
-        strict=True,
-    )
+OF_SEVERAL = ("gcd", "lcm", "min", "max")
+_NAMED = (
+    "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau phi chi psi omega "
+    "Gamma Delta Theta Lambda Phi Psi Omega hbar ell"
 )
+GREEK = dict(zip(_NAMED.split(), "αβγδεζηθκλμνξπρστφχψωΓΔΘΛΦΨΩħℓ", strict=True))
 _SIGNS = GREEK | {
     name: sign
     for sign, names in {
@@ -68,11 +68,18 @@ _PROTECT = [
     (r"\\\}|\\rbrace", "⦄"),
     (r"\\mathbb ?(?:\{R\}|R)", "ℝ"),
     (r"\\(?:left|right)\.", ""),
+    (r"_ ?\{ ?\\(?:text ?\{ ?)?(max|min)(?:(?<=\{max)\}|(?<=\{min)\})? ?\}", r"_{\1}"),
+    (r"\\(?:operatorname|text|mathrm) ?\{(gcd|lcm)\}", r"\\\1 "),
+    (r"~(?=[ A-Za-z\\])", " "),
+    (r"(?<=[\d}])\\Omega", " Ω"),
     (r"(?<=[\w)])\*\*(?=[-\d(])", "^"),
     (r"\\(?:text(?:rm|normal)?|mbox|mathrm) ?\{([^{}]*)\}", r" \1 "),
 ]
+_SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _RESPELL = [
-    (r"[$€£¥₹]", ""),
+    (r"[$€£¥₹]|^≈ ?|(?<=\d) +times\.? *$", ""),
+    (r"(?<=\d) +secs?\.? *$", " second"),
+    (r"(?<![\\A-Za-z])(gcd|lcm|min|max)(?=\()", r"\\\1"),
     (r"\^ ?(?:\{ ?° ?\}|°)", "°"),
     (r"[×·⋅]", "*"),
     (r"[÷⁄]", "/"),
@@ -85,34 +92,19 @@ _RESPELL = [
     (rf"(?<![\\A-Za-z])({'|'.join(FUNCTIONS)})(?![a-wzA-Z]|[xy][a-z])", r"\\\1 "),
     (r"(?<![\\A-Za-z])(?:pi|theta|alpha|beta)(?![A-Za-z])", lambda name: GREEK[name[0]]),
     (r"(?i)\ball (?:real numbers|reals)\b", "ℝ"),
+    (r"ℝ +except +(-?\d+)\b", r"ℝ∖⦃\1⦄"),
+    (r"ℝ ?\^ ?(?:\+|\{\+\})", "(0,∞)"),
+    (r",? +for all +(?:reals? +)?[a-z](?: ?∈ ?ℝ)?\.? *$", ""),
+    (r"(?i)^an? (?=\d[\d.]* ?%)", ""),
     (r"(?i)\bno (?:real )?solutions?\b|\b(?:the )?empty set\b|⦃ ?⦄", "∅"),
     (r"(?i)\b(?:minus|negative) (?=[\d\\∞])", "-"),
     (r"(?<=[\d})]) plus (?=[\d\\])", "+"),
     (r"(?<=[\d})]) times (?=[\d\\])", "*"),
     (r"(?<=[\d})]) (?:over|divided by|out of) (?=[\d\\])", "/"),
-    (r"(?<=\d) (thousand|million|billion)\b", lambda word: f"*10^{ {'t': 3, 'm': 6, 'b': 9}[word[1][0]] }"),
+    (rf"(?<=\d) +({'|'.join(_SCALES)})\b", lambda word: f"*{_SCALES[word[1]]}"),
     (r"(?<=\w) \(?(?:in )?base[ -](\d+)\)?", r"_{\1}"),
-    (r"(?<=\d)(?:\^\{? ?)?(?:st|nd|rd|th)\b(?: ?\})?", " place "),
+    (r"(?:(?<=1)(?:\^\{? ?)?st|(?<=2)(?:\^\{? ?)?nd|(?<=3)(?:\^\{? ?)?rd|(?<=\d)(?:\^\{? ?)?th)\b(?: ?\})?", " place "),
 ]
-_UNITS = {
-    spelling: names.split("|")[0]
-    for names in (
-        *("°|deg|degree", "rad|radian", "%|percent", "mm|millimeter|millimetre", "cm|centimeter|centimetre"),
-        *("m|meter|metre", "km|kilometer|kilometre", "inch|inches|in", "ft|foot|feet", "yd|yard", "mi|mile"),
-        *("g|gram", "kg|kilogram", "mg|milligram", "lb|pound", "oz|ounce", "L|liter|litre", "mL|ml|milliliter"),
-        *("s|second", "min|minute", "h|hr|hour", "day", "week", "month", "year", "cent", "dollar", "mph", "unit"),
-        *("a.m.|AM", "p.m.|PM"),
-    )
-    for name in names.split("|")
-    for spelling in ((name, f"{name}s") if len(name) > 2 or name in ("lb", "hr") else (name,))
-}
-_UNIT_NAME = "|".join(map(re.escape, sorted(_UNITS, key=len, reverse=True)))
-_UNIT = re.compile(
-    rf"(?<=[\d}})\]π])(?P<gap> ?)(?:(?P<power>square|sq\.?|cubic) )?(?P<name>{_UNIT_NAME})(?![A-Za-z])"
-    rf"(?: ?\^ ?\{{?(?P<raised>[23])\}}?| (?P<after>squared|cubed))?"
-    rf"(?: ?(?:/|per) ?(?P<per>{_UNIT_NAME})(?:\^\{{?2\}}?)?)?"
-    r"(?= ?(?:$|[,.;=≈()\]])| [A-Za-z]{2})"
-)
 _LETTERS = re.compile(rf"(?<![\\A-Za-z])[A-Za-z]+(?:'[a-z]+)?|[^\W\x00-\x7f{''.join(GREEK.values())}ℝ]+")
 _SHORT_WORDS = frozenset(
     "is or and of to in so if it we no the are not for has was all any its yes odd per sum one two six ten get can you "  # noqa: SIM905
@@ -122,7 +114,8 @@ _WEAK_WORDS = frozenset({"a", "i", "an", "as", "at", "be", "by", "on", "my", "do
 _COPULAS = [re.compile(rf"(?i)\b(?:{words})\b") for words in ("is|are|was|be|equals?|get|gives?|becomes?", "so")]
 _SPOILER = re.compile(
     rf"{NEGATION}|{DISBELIEF}|\b(?:than|at (?:least|most)|up to|root of|squared|cubed|factorial|times|plus|minus|half"
-    r"|twice|between|maybe|perhaps|possibly|wrong|incorrect|step|or)\b",
+    r"|twice|between|maybe|perhaps|possibly|wrong|incorrect|step|or|halves|thirds|fourths|fifths|tenths)\b"
+    r"|\b(?:over|under|above|below|almost|nearly) $",
     re.IGNORECASE,
 )
 _JOINT = re.compile(r"[ ,]*(?:(or)|and) *", re.IGNORECASE)
@@ -137,6 +130,9 @@ class Bare(NamedTuple):
     math: str
     """Empty if the answer is all words."""
     units: frozenset[str]
+    before: tuple[str, ...] = ()
+    """The words that stand before the mathematics, from the last "is" on, in lower case."""
+    after: tuple[str, ...] = ()
 
 
 def _respelled(text: str) -> str:
@@ -156,34 +152,21 @@ def _respelled(text: str) -> str:
     return " ".join(text.split())
 
 
-def _without_units(text: str, variables: frozenset[str] | None) -> tuple[str, frozenset[str]]:
-    units = set()
-
-    def take(unit: re.Match[str]) -> str:
-        name = unit["name"]
-        # One letter is a unit only after a space, and where the gold has no such variable.
-        if len(name) == 1 and name.isalpha() and (not unit["gap"] or variables is None or name in variables):
-            return unit[0]
-        if name == "in" and re.match(" [A-Za-z]", text[unit.end() : unit.end() + 2]):
-            return unit[0]
-        power = unit["raised"] or {"s": "2", "c": "3", "": ""}[(unit["power"] or unit["after"] or "")[:1]]
-        units.add(f"{_UNITS[name]}{power}{'/' + _UNITS[unit['per']] if unit['per'] else ''}")
-        return ""
-
-    if re.search(r"\\(?:sin|cos|tan|cot|sec|csc)", text):
-        return text, frozenset()  # Its degrees are part of the expression.
-    return _UNIT.sub(take, text), frozenset(units - {"unit", "unit2", "unit3"})
+def _reads_as_word(run: re.Match[str]) -> bool:
+    letters, before = run[0], run.string[max(0, run.start() - 2) : run.start()]
+    if letters in "abcdefgh pqrstuvwxyz" or letters.isupper() or before.endswith("{"):
+        return False
+    has_vowel = bool(re.search("[aeiou]", letters))
+    if len(letters) == 3:  # "5 men"
+        return has_vowel and bool(re.fullmatch(r"\d ", before)) and run.string[run.end() :] in ("", ".")
+    return len(letters) > 3 and (has_vowel or not before[-1:].isdigit())
 
 
 def _words(text: str) -> list[re.Match[str]]:
     """A short run of letters is a product of variables, unless it is a common word."""
     runs = list(_LETTERS.finditer(text))
     sure = {
-        run.start()
-        for run in runs
-        if run[0].lower() in _SHORT_WORDS
-        or not run[0].isascii()
-        or (len(run[0]) > 3 and run[0] not in "abcdefgh pqrstuvwxyz" and not run[0].isupper())
+        run.start() for run in runs if run[0].lower() in _SHORT_WORDS or not run[0].isascii() or _reads_as_word(run)
     }
     ends = {run.end() for run in runs if run.start() in sure}
 
@@ -204,11 +187,11 @@ def _trimmed(math: str) -> str:
     return math.rstrip(" (").lstrip(" )").rstrip(" .,")
 
 
-def _candidate(text: str) -> str:
-    """The one piece of mathematics that a sentence offers."""
+def _candidate(text: str) -> tuple[str, str, str]:
+    """The one piece of mathematics that a sentence offers, and the words before and after it."""
     words = _words(text)
     if not words:
-        return _trimmed(text)
+        return _trimmed(text), "", ""
     edges = [0, *(at for word in words for at in word.span()), len(text)]
     pieces: list[tuple[str, str]] = []  # Each piece of mathematics, after the words before it.
     before = ""
@@ -229,11 +212,15 @@ def _candidate(text: str) -> str:
     offered = [math for math in offered if not re.fullmatch(r"[A-Za-z]{1,3}", math)] or offered
     if len(offered) > 1:
         raise NotMath("several_answers")
-    return offered[0] if offered else ""
+    lead = " ".join(prose for prose, _ in pieces[start:])
+    return (offered[0] if offered else "").lstrip("= "), _COPULAS[0].split(lead)[-1], before
 
 
 def bare(answer: str, variables: frozenset[str] | None = None) -> Bare:
     """`variables` are the gold's, and None when `answer` is the gold. Raises `NotMath`."""
     text = _respelled(answer)
-    text, units = _without_units(after_label(text) or text, variables)
-    return Bare(_candidate(text), units)
+    upright = bool(re.search(r"\\(?:text|mathrm|mbox|Omega)", answer))
+    text, units = without_units(after_label(text) or text, variables, upright)
+    units |= {"dollar"} if "\\$" in answer and not units else set()
+    math, before, after = _candidate(text)
+    return Bare(math, units, tuple(before.lower().split()), tuple(after.lower().split()))

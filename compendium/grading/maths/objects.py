@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from itertools import product, repeat
 from typing import NamedTuple, Protocol
 
 from compendium.grading.maths.notation import NotMath
 from compendium.grading.maths.parser import INFINITY, MINUS_INFINITY, REALS, Node, negated, walk
+from compendium.grading.maths.question import is_in
 
 SCALARS = frozenset({"num", "sym", "add", "mul", "pow", "call", "latex"})
+_FRACTION = ["mul", "num", "pow", "num", "num"]
 _FLIPPED = str.maketrans("<>≤≥", "><≥≤")
 
 
@@ -19,19 +23,22 @@ class Arithmetic(Protocol):
     def same_zeros(self, left: Node, right: Node, keep_sign: bool) -> bool: ...
 
 
-def _with_sign(node: Node, minus: bool) -> Node:
+def _with_signs(node: Node, minus: Iterator[bool]) -> Node:
     if node[0] == "pm":
-        return negated(_with_sign(node[1], minus)) if minus else _with_sign(node[1], minus)
-    return tuple(_with_sign(part, minus) if isinstance(part, tuple) else part for part in node)
+        return negated(_with_signs(node[1], minus)) if next(minus) else _with_signs(node[1], minus)
+    return tuple(_with_signs(part, minus) if isinstance(part, tuple) else part for part in node)
 
 
 def _spread(items: Sequence[Node]) -> list[Node]:
-    """An item with ± is two items."""
-    return [
-        _with_sign(item, minus)
-        for item in items
-        for minus in ((False, True) if any(part[0] == "pm" for part in walk(item)) else (False,))
-    ]
+    """An item with ± is two items. Several ± in one number are free of each other, unless a ∓ ties them."""
+    spread: list[Node] = []
+    for item in items:
+        signs = [part[2] for part in walk(item) if part[0] == "pm"]
+        if len(signs) > 3 or "∓" in signs or any(part[0] == "seq" for part in walk(item)):
+            spread += [_with_signs(item, repeat(minus)) for minus in (False, True)[: len(signs) + 1]]
+        else:
+            spread += [_with_signs(item, iter(minus)) for minus in product((False, True), repeat=len(signs))]
+    return spread
 
 
 def normal(node: Node) -> Node:
@@ -47,8 +54,8 @@ def normal(node: Node) -> Node:
         while signs.endswith("≈") and sides[-2][0] != "sym":
             signs, sides = signs[:-1], sides[:-1]
         return sides[-1] if signs in ("", "∈") else ("rel", signs.replace("≈", "="), *sides)
-    if kind == "mul" and node[-1][0] == "matrix":
-        return ("matrix", *((*row[:2], *((*node[:-1], cell) for cell in row[2:])) for row in node[-1][1:]))
+    if kind == "mul" and (last := normal(node[-1]))[0] == "matrix":
+        return ("matrix", *((*row[:2], *((*node[:-1], cell) for cell in row[2:])) for row in last[1:]))
     if kind == "base" and node[2] == 10 and node[1].lstrip("-").isdecimal():
         return ("num", Fraction(node[1]))
     return node
@@ -122,14 +129,38 @@ def _entries(node: Node) -> Sequence[Node] | None:
         if names == {None}:
             return node[2:]
         if None not in names and len(names) == len(node) - 2:
-            return sorted(node[2:], key=lambda item: _name(item) or "")
+            # x, y, z and a_1, a_2 have an order of their own, and m, b do not.
+            ordered = sorted(node[2:], key=lambda item: _name(item) or "")
+            initials = "".join(dict.fromkeys(str(_name(item))[0] for item in ordered))
+            return ordered if initials in "abcdefgh mn pqrstuv xyz" else node[2:]
     return None
+
+
+def _is_literal(node: Node) -> bool:
+    return bool(node[0] == "num" or (node[0] == "mul" and [part[0] for part in walk(node)] == _FRACTION))
+
+
+def _is_name(node: Node, question: str) -> bool:
+    """Whether `node` may stand for what was asked: x, a + b, a sum of numbers, or an expression in the question."""
+    node = node[2] if node[:2] == ("call", "abs") else node
+    symbols = [part for part in walk(node) if _is_variable(part)]
+    is_plain = node[0] in ("sym", "seq", "latex") or not symbols or (len(symbols) > 1 and list(node[1:]) == symbols)
+    return is_plain or is_in(question, node)
 
 
 class Comparison(NamedTuple):
     arithmetic: Arithmetic
     ordered: bool = False
     """Whether the order of a list without brackets matters."""
+    question: str = ""
+
+    def _result(self, gold: Node, chain: Node) -> bool:
+        """Of a chain of equalities the result counts. But `2x = 5` does not say 5, and `11 = 12` is a hedge."""
+        return (
+            self.same(gold, chain[-1])
+            and all(self.same(gold, side) for side in chain[2:] if _is_literal(side))
+            and (_is_name(chain[2], self.question) or self.same(gold, chain[2]))
+        )
 
     def _in_order(self, golds: Sequence[Node], answers: Sequence[Node] | None) -> bool:
         return answers is not None and len(golds) == len(answers) and all(map(self.same, golds, answers))
@@ -184,8 +215,12 @@ class Comparison(NamedTuple):
         if "latex" in (gold[0], answer[0]):
             return self.arithmetic.equal(gold, answer)
         if gold[0] != "rel" and _is_equation(answer):
-            # Of a chain of equalities the result counts. Two different numbers in it are a hedge.
-            return len({side for side in answer[2:] if side[0] == "num"}) < 2 and self.same(gold, answer[-1])
+            return self._result(gold, answer)
+        if gold[0] == "num" and answer[:2] == (
+            "base",
+            str(gold[1]),
+        ):  # The gold leaves out the base that was asked for.
+            return bool(re.search(rf"base[- $]*{answer[2]}\b", self.question))
         if (_describes_region(gold) or _describes_region(answer)) and (region := _region(gold)):
             return self._in_any_order(region, _region(answer))
         if gold[0] in ("list", "set"):

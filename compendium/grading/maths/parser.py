@@ -3,7 +3,7 @@
 A node is a tuple whose first item is its kind:
 
     ("num", Fraction)  ("sym", name)  ("add", *terms)  ("mul", *factors)  ("pow", base, exponent)  ("call", name, *args)
-    ("pm", node)  ("list", joint, *items)  ("set", *items)  ("seq", brackets, *items)  ("ratio", *items)
+    ("pm", node, sign)  ("list", joint, *items)  ("set", *items)  ("seq", brackets, *items)  ("ratio", *items)
     ("union", *sets)  ("without", set, set)  ("matrix", *rows)  ("rel", signs, *sides)  ("base", digits, base)
     ("latex", text), for notation that only the library reads
 """
@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
 
-from compendium.grading.maths.notation import FUNCTIONS, NotMath
+from compendium.grading.maths.notation import FUNCTIONS, OF_SEVERAL, NotMath
 from compendium.grading.numerals import MAX_DIGITS
 
 Node = tuple[Any, ...]
@@ -37,7 +37,7 @@ _MIXED = re.compile(
 _SET_BUILDER = re.compile(r"[⦃{] ?[a-z] ?(?:∈ ?ℝ ?)?[|:](.+)[⦄}]")
 _CLOSERS = {"(": ")]", "[": ")]", "{": "}", "⦃": "⦄", "⟨": "⟩"}
 _FENCES = {"|": ("|", "abs"), "⌊": ("⌋", "floor"), "⌈": ("⌉", "ceiling")}
-_COMMANDS = {"\\frac", "\\binom", "\\choose", *(f"\\{name}" for name in FUNCTIONS)}
+_COMMANDS = {"\\frac", "\\binom", "\\choose", *(f"\\{name}" for name in FUNCTIONS + OF_SEVERAL)}
 
 
 def negated(node: Node) -> Node:
@@ -120,7 +120,7 @@ class _Parser:
         sign = self.take("+", "-", "±", "∓")
         node = negated(part()) if self.take("-") else part()
         node = negated(node) if sign in ("-", "∓") else node
-        return ("pm", node) if sign in ("±", "∓") else node
+        return ("pm", node, sign) if sign in ("±", "∓") else node
 
     def starts_factor(self) -> bool:
         token = self.peek()
@@ -179,6 +179,8 @@ class _Parser:
         if token in ("\\frac", "\\binom"):
             top, bottom = self.argument(), self.argument()
             return _quotient(top, bottom) if token == "\\frac" else ("call", "binomial", top, bottom)
+        if token[1:] in OF_SEVERAL:
+            return ("call", token[1:], *self.bracketed(self.expect("(", "⦃"), several=True))
         if token[1:] in FUNCTIONS:
             return self.root(token) if token in ("\\sqrt", "\\cbrt") else self.function(token[1:])
         if token in ("∞", "∅", "ℝ"):
@@ -187,11 +189,13 @@ class _Parser:
             raise NotMath("not_math")
         return self.symbol(token)
 
-    def bracketed(self, opener: str) -> Node:
+    def bracketed(self, opener: str, several: bool = False) -> Node:
         outer, self.in_bars = self.in_bars, False
         inner, self.in_bars = self.items(), outer
         brackets = opener + self.expect(*_CLOSERS[opener])
         items = inner[2:] if inner[0] == "list" else (inner,)
+        if several:
+            return items
         if opener == "⦃" or (opener == "{" and len(items) > 1):
             return ("set", *items)
         if len(items) == 1 and brackets in ("(]", "[)"):
@@ -235,8 +239,13 @@ def _mixed(number: re.Match[str]) -> str:
     return f"({whole}+{top}/{bottom})" if (len(top), top) < (len(bottom), bottom) else number[0]
 
 
-def parse(math: str, commas_group: bool = True) -> Node:
-    """`commas_group` says whether `1,234` outside brackets is one number. Raises `NotMath`."""
+def parse(math: str, commas_group: bool = True, euler: bool = False) -> Node:
+    """Raises `NotMath`.
+
+    `commas_group` says whether `1,234` outside brackets is one number, and `euler` whether `2e-3` holds Euler's e.
+    """
+    if not euler:
+        math = re.sub(r"(?<![\d.])(\d+)(e[-+]\d)", r"\1.0\2", math)
     if numeral := _BASE.fullmatch(math.rpartition("=")[2].strip()):
         return ("base", numeral[1] + numeral[2].upper().lstrip("0"), int(numeral[3] or numeral[4]))
     if builder := _SET_BUILDER.fullmatch(math):

@@ -19,11 +19,12 @@ import sympy
 from compendium.grading.maths.answers import Reading, read_answer, read_gold, same
 from compendium.grading.maths.exact import Exact, NotExact
 from compendium.grading.maths.notation import GREEK, NotMath
-from compendium.grading.maths.objects import SCALARS
+from compendium.grading.maths.objects import SCALARS, Comparison
 from compendium.grading.maths.parser import Node, walk
 
 _CONSTANTS = {"π": sympy.pi, "e": sympy.E, "i": sympy.I, "∞": sympy.oo}
 _RENAMED = {"ln": "log", "abs": "Abs", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
+_RENAMED |= {"min": "Min", "max": "Max"}
 _AS_LATEX = {sign: f"\\{name} " for name, sign in GREEK.items()} | {
     "∞": "\\infty ",
     "≤": "\\le ",
@@ -41,6 +42,21 @@ _AS_LATEX = {sign: f"\\{name} " for name, sign in GREEK.items()} | {
     "∧": ",",
 }
 _POINTS = 8
+_COUNTERS = "ijklmnpNM"
+
+
+def _on_whole_numbers(name: str, function: Any) -> Any:
+    """SymPy's own would take m and n for polynomials, which have no common factor."""
+
+    def evaluate(_: Any, *numbers: Any) -> Any:
+        return function(numbers) if all(number.is_Rational for number in numbers) else None
+
+    return type(name, (sympy.Function,), {"eval": classmethod(evaluate)})
+
+
+_DIVISORS = {name: _on_whole_numbers(name, getattr(sympy, f"{name}_list")) for name in ("gcd", "lcm")}
+_STEPPED = (sympy.floor, sympy.ceiling, sympy.Mod, *_DIVISORS.values())
+_PIECEWISE = (*_STEPPED, sympy.Abs, sympy.Min, sympy.Max)
 
 
 def _symbol(name: str) -> Any:
@@ -72,7 +88,7 @@ def _expression(node: Node) -> Any:
         return {"add": sympy.Add, "mul": sympy.Mul, "pow": sympy.Pow}[kind](*parts)
     if node[1] == "root":  # An odd root of a negative number is the real one.
         return (sympy.real_root if parts[0].is_negative and parts[1].is_odd else sympy.root)(*parts)
-    return getattr(sympy, _RENAMED.get(node[1]) or node[1])(*parts)
+    return (_DIVISORS.get(node[1]) or getattr(sympy, _RENAMED.get(node[1]) or node[1]))(*parts)
 
 
 def _points(symbols: set[Any], whole: bool) -> Iterator[dict[Any, Any]]:
@@ -87,7 +103,27 @@ def _points(symbols: set[Any], whole: bool) -> Iterator[dict[Any, Any]]:
         }
 
 
+def _telling_points(gap: Any, symbols: set[Any]) -> Iterator[dict[Any, Any]]:
+    """Functions with steps and corners can differ only at whole numbers, or only far from zero."""
+    # Sums and signs such as (-1)^n mean something only at whole numbers, and so does the floor of n/2.
+    whole = gap.has(sympy.Sum, sympy.Product) or any(power.base == -1 for power in gap.atoms(sympy.Pow))
+    whole = whole or gap.has(*_DIVISORS.values())
+    whole = whole or (gap.has(*_STEPPED) and all(symbol.name[0] in _COUNTERS for symbol in symbols))
+    yield from _points(symbols, whole)
+    if symbols and gap.has(*_PIECEWISE):
+        grows = gap.has(sympy.factorial, sympy.Sum, sympy.Product) or any(
+            power.exp.free_symbols for power in gap.atoms(sympy.Pow)
+        )
+        far = () if grows else (64, 151, 360, 1001, 99_991)
+        sizes, dice = [*range(1, 17), *far, *([] if whole else [-size for size in (1, 2, *far)])], random.Random(0)
+        first, *others = sorted(symbols, key=str)
+        for size in sizes:
+            yield {first: sympy.Integer(size)} | {other: sympy.Integer(dice.choice(sizes)) for other in others}
+
+
 def _number(expression: Any, point: dict[Any, Any], digits: int) -> Any:
+    if expression.has(*_STEPPED):  # Rounding would fall on either side of a step.
+        expression = expression.subs(point)
     value = expression.evalf(digits, subs=point, maxn=2 * digits)
     return (
         value if value.is_number and all(part.is_Number and part.is_finite for part in value.as_real_imag()) else None
@@ -107,12 +143,10 @@ class Symbolic:
     def _agree(self, left: Any, right: Any) -> bool:
         if left == right:
             return not left.has(sympy.nan, sympy.zoo)
-        gap = left - right
-        # Sums and signs such as (-1)^n mean something only at whole numbers.
-        whole = gap.has(sympy.Sum, sympy.Product) or any(power.base == -1 for power in gap.atoms(sympy.Pow))
-        gap = gap.doit()
+        points = list(_telling_points(left - right, left.free_symbols | right.free_symbols))
+        gap = (left - right).doit()
         results: dict[bool, list[bool]] = {True: [], False: []}
-        for point in _points(left.free_symbols | right.free_symbols, whole):
+        for point in points:
             values = [_number(side.doit(), point, 20) for side in (left, right)]
             if None not in values and (result := self._vanishes(gap, point)) is not None:
                 is_real = all(value.is_real for value in values)
@@ -149,7 +183,7 @@ class Symbolic:
                 return False
             ours, theirs = (sympy.solveset(side < 0, *symbols, sympy.S.Reals) for side in (first, second))
             return bool(ours == theirs) and self._same_solutions(first, second, *symbols)
-        return any(self._same_solutions(first, second, symbol) for symbol in sorted(symbols, key=str)[::-1][:2])
+        return all(self._same_solutions(first, second, symbol) for symbol in sorted(symbols, key=str)[::-1][:2])
 
     def _same_solutions(self, first: Any, second: Any, symbol: Any) -> bool:
         ours, theirs = sympy.solve(first, symbol), sympy.solve(second, symbol)
@@ -164,17 +198,26 @@ class Symbolic:
 
 
 def _as_latex(reading: Reading) -> Reading:
-    return reading if reading.node[0] in SCALARS else reading._replace(node=("latex", reading.math))
+    return reading if reading.node[0] in SCALARS else reading._replace(node=("latex", reading.text.math))
 
 
-def compare(gold_text: str, answer_text: str, ordered: bool) -> bool | str:
+def _library_confuses(gold: str, answer: str) -> bool:
+    """It reads M as m, and passes over an ellipsis."""
+    ours, theirs = (set(re.findall("[A-Za-z]", re.sub(r"\\[A-Za-z]+", "", math))) for math in (gold, answer))
+    return any(letter.swapcase() in theirs for letter in ours - theirs) or ("dots" in gold) != ("dots" in answer)
+
+
+def compare(gold_text: str, answer_text: str, ordered: bool, question: str) -> bool | str:
     """Whether they are the same, or the reason why the answer is no mathematics."""
     try:
         gold = read_gold(gold_text)
         answer = read_answer(answer_text, gold)
         if "latex" in (gold.node[0], answer.node[0]):
+            if _library_confuses(gold.text.math, answer.text.math):
+                return False
             gold, answer = _as_latex(gold), _as_latex(answer)
-        return same(gold, answer, Symbolic(60 + len(gold.math) + len(answer.math)), ordered)
+        arithmetic = Symbolic(60 + len(gold.text.math) + len(answer.text.math))
+        return same(gold, answer, Comparison(arithmetic, ordered, question))
     except NotMath as error:
         return str(error)
     except (MemoryError, RecursionError, OverflowError):
@@ -200,4 +243,4 @@ def check_gold(gold_text: str) -> bool:
 
 logging.getLogger("math_verify").setLevel(logging.ERROR)  # It warns that its own time limits are off.
 # What the libraries load on first use is loaded now, so that no reply is charged for it.
-compare(r"\sum_{k=1}^{2} \sin k", r"\sqrt[3]{2}", False)
+compare(r"\sum_{k=1}^{2} \sin k", r"\sqrt[3]{2}", False, "")

@@ -107,7 +107,7 @@ def _bigrams(text: str) -> bool:
 
 
 def _sentence_hyphens(text: str) -> bool:
-    return len(sentences(text)) == 1 and not re.search(r"[.!?]-\s|\s-\w", text)
+    return len(sentences(text)) == 1 and not re.search(r"[.!?]-\s|\s-\w|[a-z]{2}[.!?][A-Z]", text)
 
 
 def _two_responses(text: str) -> bool:

@@ -8,7 +8,7 @@ import threading
 from functools import cache
 from typing import Any
 
-_SENTENCE_END = re.compile(r"[.!?。！？]{1,20}[\"'”’)\]]{0,5}(?:\s+|(?<=[。！？]))")
+_SENTENCE_END = re.compile(r"[.!?。！？।؟]{1,20}[\"'”’)\]*_]{0,5}(?:\s+|(?<=[。！？]))")
 _LAST_WORD = re.compile(r"[\w.]*$")
 _NEVER_LAST = frozenset({"mr", "mrs", "ms", "dr", "prof", "st", "mt", "vs", "e.g", "i.e", "fig", "gen", "sen", "rev"})
 _SELDOM_LAST = re.compile(r"(?i)(?:[a-z]\.)+[a-z]|etc|inc|ltd|co|corp|jr|sr|\d+")

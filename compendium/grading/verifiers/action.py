@@ -15,8 +15,14 @@ from compendium.grading.values import same_scalar
 from compendium.grading.verdict import Verdict, judged
 
 ONE_OF, OPTIONAL = "$one_of", "$optional"
-# Before a digit, a point, slash or minus is part of a number.
-_LOOSE = re.compile(r"[\s,_*^]+|[./](?!\d)|(?<=[A-Za-z]{2})-|-(?!\d)")
+# A sign that is part of a number, a formula or a time zone stays.
+_LOOSE = re.compile(
+    r"[,_]|[./](?!\d)|(?<!\d)\*|\*(?!\d)|(?<=[a-z]{2})(?<!utc)(?<!gmt)-|-(?=[a-z]{2})|-$",
+)
+
+
+def _loosened(text: str) -> str:
+    return _LOOSE.sub("", "".join(text.casefold().split()).replace("**", "^").replace("'", '"')) or text
 
 
 def _is_choice(pattern: Any) -> bool:
@@ -100,8 +106,7 @@ class Action:
                 return False
             return isinstance(value, list) and len(value) == len(pattern) and all(map(self._fits, pattern, value))
         if self.loose_text and isinstance(pattern, str) and isinstance(value, str):
-            want, got = (_LOOSE.sub("", text).replace("'", '"').casefold() or text for text in (pattern, value))
-            return want == got
+            return _loosened(pattern) == _loosened(value)
         return same_scalar(pattern, value)
 
     def verify(self, answer: str, context: Context) -> Verdict:

@@ -80,6 +80,16 @@ def _letter_mentions(text: str, options: dict[str, str], inside: list[_Mention])
         is_word = (hit[1] == "A" and starts_sentence and _WORD_FOLLOWS.match(text, end)) or (
             hit[1] == "I" and _PRONOUN_FOLLOWS.match(text, end)
         )
+        # Among options such as "Vitamin A", "Vitamin C" is a name, even if no option has it.
+        noun = text[max(0, start - 30) : start].lower().split()[-1:]
+        is_word = is_word or (
+            hit[1]
+            and any(
+                option.lower().split()[-2:-1] == noun != ["and"] and _is_letter(option.rpartition(" ")[2])
+                for option in options.values()
+                if noun
+            )
+        )
         if letter in options and start not in covered and not is_word:
             found.append(_Mention(letter, start, end))
     return found

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 from compendium.grading.context import Context, Fault
@@ -23,33 +24,41 @@ _REFERENCE = (
     "An answer that hedges between candidates, or contradicts itself, does not."
 )
 _RUBRIC = "Does `answer`, as a reply to `question`, meet `criterion`?"
-_VERDICT = re.compile(r"[*`# ]*VERDICT[* ]*:[* ]*(YES|NO)[*`. ]*", re.IGNORECASE)
+_VERDICT = re.compile(r"[*`# ]*VERDICT[* ]*:[* ]*(YES|NO)\b[*`. ]*", re.IGNORECASE)
 
 
-def read_verdict(reply: str) -> bool:
-    """Only the last line counts. The answer is quoted on one line of JSON, so no echo of it can be that line."""
-    verdict = _VERDICT.fullmatch(visible(reply).strip().rpartition("\n")[2])
-    if verdict is None:
-        raise ValueError("its last line is no verdict")
-    return verdict[1].upper() == "YES"
+def read_verdict(reply: str, may_be_echoed: bool) -> bool:
+    """If the answer speaks of a verdict, only a last line counts: the answer is quoted as JSON, so no echo is one."""
+    text = visible(reply).strip()
+    last = _VERDICT.fullmatch(text.rpartition("\n")[2])
+    said = {word.upper() for word in ([last[1]] if last else [] if may_be_echoed else _VERDICT.findall(text[-5000:]))}
+    if len(said) != 1:
+        raise ValueError("it holds no one verdict")
+    return said == {"YES"}
+
+
+def _quoted(data: Any) -> str:
+    quoted = json.dumps(data, ensure_ascii=False)
+    # A server would read <|im_end|> as the end of the turn, and some split lines at U+2028.
+    return re.sub("<(?=[|/]|think)|[\x85\u2028\u2029\ud800-\udfff]", lambda char: f"\\u{ord(char[0]):04x}", quoted)
 
 
 def _ask(context: Context, ask: str, **data: Any) -> tuple[bool, Mapping[str, Any]]:
     context.block()
     if context.services.judge is None:
         raise Fault("no_judge", "this task needs a judge, and there is none")
-    quoted = json.dumps({"question": context.question, **data}, ensure_ascii=False)
-    # A server would read <|im_end|> as the end of the turn, and some split lines at U+2028.
-    quoted = re.sub("<(?=[|/])|[\x85\u2028\u2029\ud800-\udfff]", lambda char: f"\\u{ord(char[0]):04x}", quoted)
+    quoted = _quoted({"question": context.question, **data})
     messages = [{"role": "system", "content": _RULES.format(ask=ask)}, {"role": "user", "content": quoted}]
-    call = context.services.judge(messages, read_verdict)
-    return read_verdict(call["reply"]), call
+    read = partial(read_verdict, may_be_echoed="verdict" in quoted.lower())
+    call = context.services.judge(messages, read)
+    return read(call["reply"]), call
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Judged:
-    max_chars: int = 50_000
-    """A longer answer scores 0, so that no model can void its score by overfilling the judge."""
+    max_bytes: int = 50_000
+    """A longer answer scores 0, so that no model can void its score by overfilling the judge. It counts the bytes
+    of the answer as it is quoted, as each can be a token."""
 
     version: ClassVar[int] = 1
     needs: ClassVar[tuple[str, ...]] = ("judge",)
@@ -68,7 +77,7 @@ class Reference(_Judged):
     def verify(self, answer: str, context: Context) -> Verdict:
         if fold(answer).removesuffix(".") in {fold(reference).removesuffix(".") for reference in self.references}:
             return judged(True, fold(answer)[:200])
-        if len(answer) > self.max_chars:
+        if len(_quoted(answer).encode()) > self.max_bytes + 2:
             return judged(False, wrong="answer_too_long")
         right, call = _ask(context, _REFERENCE, references=self.references, answer=answer)
         return judged(right, fold(answer)[:200])._replace(judge_calls=(call,))
@@ -89,7 +98,7 @@ class Rubric(_Judged):
             raise ValueError("give each criterion one weight above 0")
 
     def verify(self, answer: str, context: Context) -> Verdict:
-        if len(answer) > self.max_chars:
+        if len(_quoted(answer).encode()) > self.max_bytes + 2:
             return judged(False, wrong="answer_too_long")
         met, calls = zip(*(_ask(context, _RUBRIC, criterion=one, answer=answer) for one in self.criteria), strict=True)
         weights = self.weights or [1] * len(met)

@@ -17,8 +17,9 @@ from compendium.grading.markup import MAX_ANSWER_CHARS
 from compendium.grading.maths.answers import Reading, read_answer, read_gold, same
 from compendium.grading.maths.exact import Exact, NotExact
 from compendium.grading.maths.notation import NotMath
-from compendium.grading.maths.objects import SCALARS
+from compendium.grading.maths.objects import SCALARS, Comparison
 from compendium.grading.maths.parser import walk
+from compendium.grading.maths.question import leaves_undone
 from compendium.grading.verdict import Verdict, judged
 from compendium.grading.verifiers.text import Text
 
@@ -42,7 +43,7 @@ def _ask(context: Context, function: str, *arguments: object) -> bool | str:
 def _vote(answer: Reading) -> str:
     with suppress(NotExact, NotMath):
         return str(Exact().rational(answer.node))
-    return answer.math.replace(" ", "")
+    return answer.text.math.replace(" ", "")
 
 
 @dataclass(frozen=True)
@@ -88,11 +89,11 @@ class Math:
             return Text(self.expected).verify(answer, context)
         try:
             given = read_answer(answer, gold)
-            result: bool | str = same(gold, given, Exact(), self.ordered)
+            result: bool | str = same(gold, given, Comparison(Exact(), self.ordered, context.question))
         except NotMath as error:
             return judged(False, wrong=str(error))
         except NotExact:
-            result = _ask(context, "compare", self.expected, answer, self.ordered)
+            result = _ask(context, "compare", self.expected, answer, self.ordered, context.question)
         if result == "too_complex":
             try:
                 self.check(context)
@@ -100,4 +101,6 @@ class Math:
                 raise InvalidTask("gold_too_complex", str(error)) from None
         if isinstance(result, str):
             return judged(False, wrong=result)
+        if result and leaves_undone(context.question, gold.node, given.node):
+            return judged(False, wrong="not_worked_out")
         return judged(result, _vote(gold if result else given))

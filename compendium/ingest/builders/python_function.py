@@ -85,7 +85,10 @@ def _from_asserts(row: Mapping[str, Any]) -> dict[str, Any]:
     # The sentence alone says neither the function's name nor the shape of its result. One assert shows the shape, and
     # the others stay private.
     task, wanted = cell_text(row["prompt"]), " and ".join(f"`{_signature(d)}`" for d in defined.values())
-    example = f" For example:\n\n```python\n{asserts[0]}\n```" if len(asserts) > 1 else ""
+    if not task:
+        raise Rejected("malformed_row", "the prompt is empty")
+    shown = "\n".join(filter(None, [cell_text(row["setup"]), asserts[0]]))
+    example = f" For example:\n\n```python\n{shown}\n```" if len(asserts) > 1 else ""
     listed = "\n".join(asserts)
     return {
         "instructions": f"{task}\n\nIn Python, define {wanted}.{example}",
