@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from compendium.grading.context import Context
     from compendium.grading.verdict import Status, Verdict
     from compendium.ingest.importing import import_corpus
+    from compendium.providers.toolbox import Toolbox, tool
     from compendium.publishing.report import report
     from compendium.publishing.show import show
     from compendium.runner.doctor import doctor
     from compendium.runner.grade import grade
     from compendium.runner.run import run
+    from compendium.runner.serve import serve
     from compendium.spec.task import TaskSpec
     from compendium.store.dataset import read_specs
 
@@ -27,6 +29,7 @@ _HOMES = {
     "Context": "grading.context",
     "Status": "grading.verdict",
     "TaskSpec": "spec.task",
+    "Toolbox": "providers.toolbox",
     "Verdict": "grading.verdict",
     "doctor": "runner.doctor",
     "grade": "runner.grade",
@@ -35,7 +38,9 @@ _HOMES = {
     "read_specs": "store.dataset",
     "report": "publishing.report",
     "run": "runner.run",
+    "serve": "runner.serve",
     "show": "publishing.show",
+    "tool": "providers.toolbox",
 }
 
 __all__ = [
@@ -43,6 +48,7 @@ __all__ = [
     "Context",
     "Status",
     "TaskSpec",
+    "Toolbox",
     "Verdict",
     "doctor",
     "grade",
@@ -51,7 +57,9 @@ __all__ = [
     "read_specs",
     "report",
     "run",
+    "serve",
     "show",
+    "tool",
 ]
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -7,7 +8,8 @@ from hypothesis import settings
 
 from compendium.cli import main
 from compendium.environments.sandboxes import open_sandbox
-from tests.support.needs import sandbox_options
+from tests.support.needs import ROOT, program, sandbox_options
+from tests.support.processes import listening
 from tests.support.server import ModelServer
 
 os.environ |= {
@@ -15,6 +17,7 @@ os.environ |= {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "RAY_USAGE_STATS_ENABLED": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "GRADIO_ANALYTICS_ENABLED": "False",
 }
 os.environ.pop("OPENAI_API_KEY", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -63,6 +66,13 @@ def executors():
     yield executor
     for each in opened.values():
         each.close()
+
+
+@pytest.fixture(scope="session")
+def openenv_server():
+    python = Path(program("openenv")).resolve().with_name("python")
+    with listening(python, ROOT / "artifacts" / "servers" / "guess.py") as url:
+        yield url
 
 
 @pytest.fixture

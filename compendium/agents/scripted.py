@@ -1,43 +1,105 @@
-"""Attempts that need no model: a reply that is already known, or a stored conversation."""
+"""Policies that need no model: the oracle, doing nothing, and a stored conversation."""
 
 import json
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
-from compendium.agents.workspace import apply_call
+from compendium.agents.ledger import Stop
+from compendium.compiler.lowering import oracle_reply
+from compendium.environments.tools import ToolError
+from compendium.environments.tools.answer_file import apply_call
 from compendium.grading.reply import ANSWER_FILE, Reply
-from compendium.models.chat import calls_of, plain_calls, text_of
+from compendium.models.messages import Completion, Message, calls_of, plain_calls, text_of, tool_call
 from compendium.spec.attempt import Attempt
 from compendium.spec.lowering import Lowering
+from compendium.spec.task import TaskSpec
 
 
-def giving(lowering: Lowering, reply: Reply) -> Attempt:
-    """The attempt of a model that gives `reply`, writing its files through the tool as a model would."""
-    message: dict[str, Any] = {"role": "assistant", "content": reply.text}
-    calls = [
-        *reply.calls,
-        *(("write_file", json.dumps({"path": p, "content": text})) for p, text in reply.files.items()),
-    ]
-    if calls:
-        message["tool_calls"] = [
-            {"id": f"call-{at}", "type": "function", "function": {"name": name, "arguments": arguments}}
-            for at, (name, arguments) in enumerate(calls)
-        ]
-    return replaying(lowering, [message])
+def _message(text: str, calls: Iterable[tuple[str, str]] = ()) -> Message:
+    made = [tool_call(f"call-{at}", name, arguments) for at, (name, arguments) in enumerate(calls)]
+    return {"role": "assistant", "content": text} | ({"tool_calls": made} if made else {})
 
 
-def replaying(lowering: Lowering, response: str | list[dict[str, Any]], may_be_silent: bool = False) -> Attempt:
-    """Raises `ValueError` for messages of the wrong shape. In the `file` encoding, bare text is the file's text."""
+def _writes(reply: Reply) -> list[tuple[str, str]]:
+    return [("write_file", json.dumps({"path": path, "content": text})) for path, text in reply.files.items()]
+
+
+class Script:
+    """Says each of the assistant's messages in turn. As a user, it says the user's."""
+
+    def __init__(self, messages: Iterable[Message]) -> None:
+        self._left = deque(messages)
+
+    async def complete(self, *_: Any) -> Completion:
+        while self._left:
+            if (message := self._left.popleft())["role"] == "assistant":
+                return Completion(message, "stop")
+        raise Stop("transcript_ended")
+
+    async def reply(self, messages: list[Message]) -> tuple[str, bool]:
+        if not self._left or self._left[0]["role"] != "user":
+            return "", False
+        return text_of(self._left.popleft()), not self._left
+
+
+def oracle_messages(spec: TaskSpec, encoding: str) -> list[Message] | None:
+    """None if some step has no known solution."""
+    messages = []
+    for number, step in enumerate(spec.steps):
+        if (reply := oracle_reply(spec, encoding, number)) is None:
+            return None
+        if actions := reply.calls if step.answer_kind == "state" else _writes(reply):
+            messages.append(_message("", actions))
+        messages.append(_message(reply.text, () if actions else reply.calls))
+    return messages
+
+
+def null(spec: TaskSpec) -> Script:
+    return Script([_message("")] * len(spec.steps))
+
+
+def _as_messages(lowering: Lowering, text: str) -> list[Message]:
+    """In the `file` encoding, bare text is the file's text."""
+    if lowering.encoding == "file":
+        return [_message("", _writes(Reply(files={ANSWER_FILE: text}))), _message("")]
+    return [_message(text)]
+
+
+def replay(lowering: Lowering, response: str | list[Message]) -> Script:
+    """The calls are made again, so stored results count for nothing. Raises `ValueError` for a wrong shape."""
     if isinstance(response, str):
-        return giving(
-            lowering, Reply(files={ANSWER_FILE: response}) if lowering.encoding == "file" else Reply(response)
-        )
+        return Script(_as_messages(lowering, response))
+    prompts = deque(message for step in (lowering._asdict(), *lowering.later) for message in step["messages"])
+    kept: list[Message] = []
+    for message in response:
+        role, text = message.get("role"), text_of(message)
+        while prompts and prompts[0]["role"] == "system":
+            prompts.popleft()
+        # A first message may have had a server's opening added.
+        if prompts and role == prompts[0]["role"] and text.startswith(text_of(prompts[0])):
+            prompts.popleft()
+            kept.append({"role": "prompt"})
+        elif role == "assistant":
+            kept.append(_message(text) | ({"tool_calls": calls_of(message)} if calls_of(message) else {}))
+        elif role == "user":
+            kept.append(message)
+    return Script(kept)
+
+
+def replaying(lowering: Lowering, response: str | list[Message]) -> Attempt:
+    """For a plain task. Raises `ValueError` for a wrong shape."""
+    if isinstance(response, str):
+        response = _as_messages(lowering, response)[:1]
     # Assistant turns before the last user turn are part of the prompt.
     start = max((at + 1 for at, message in enumerate(response) if message.get("role") == "user"), default=0)
     own = [message for message in response[start:] if message.get("role") == "assistant"]
-    if not own and not may_be_silent:
+    if not own:
         raise ValueError("its messages do not end with a turn of the assistant. Mend or remove the line")
     files: dict[str, str] = {}
     for call in (call for message in own for call in calls_of(message) if lowering.encoding == "file"):
-        apply_call(call["function"], files)
-    reply = Reply(text_of(own[-1]), files, plain_calls(own[-1])) if own else Reply()
+        with suppress(ToolError):
+            apply_call(call["function"], files)
+    reply = Reply(text_of(own[-1]), files, plain_calls(own[-1]))
     return Attempt(response if start else lowering.messages + response, reply, stop_reason=None)

@@ -24,6 +24,7 @@ _COMMANDS = {
     "grade": ("grade", "grade"),
     "report": ("report", "report"),
     "show": ("show", "show"),
+    "serve": ("serve", "serve"),
     "doctor": ("doctor", "doctor"),
 }
 
@@ -59,7 +60,8 @@ def _dispatch(argv: Sequence[str] | None) -> int:
     text = (
         json.dumps(result, indent=2) if as_json else printable(import_module(f"compendium.cli.{file}").describe(result))
     )
-    print(text, flush=True)
+    if text:
+        print(text, flush=True)
     return 1 if result.get("statuses", {}).get("infra_error") else 0
 
 

@@ -1,6 +1,7 @@
 """Flags that several commands have."""
 
-from argparse import ArgumentParser
+from argparse import Action, ArgumentParser
+from typing import Any
 
 
 def add_output(parser: ArgumentParser, name: str) -> None:
@@ -22,17 +23,37 @@ def add_encodings(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--encoding",
         metavar="A,B",
-        help="plain, boxed, json, xml, file, tool_call, source, or all, which leaves out source "
+        help="plain, boxed, json, xml, file, tool_call, state, source, or all, which leaves out source "
         "(default: an export's, or the first that carries the task)",
     )
     add_words(parser)
 
 
 def add_grading(parser: ArgumentParser) -> None:
-    code = parser.add_argument_group("for tasks that run code")
+    code = parser.add_argument_group("for tasks that run code or have an environment")
     code.add_argument("--sandbox", metavar="NAME", help="bubblewrap or docker (default: the first that works)")
     code.add_argument("--sandbox-image", metavar="IMAGE", help="for Docker: an image with Python 3.10 or later")
+    code.add_argument(
+        "--binding",
+        metavar="NAME",
+        help="none, provider, browser, files, simulator, sandbox, bubblewrap or docker (default: the cheapest)",
+    )
+    add_servers(code)
+    parser.add_argument("--group-reward", metavar="NAME", help="advantage, normalized, majority or brevity")
     judge = parser.add_argument_group("for tasks that need a judge")
     judge.add_argument("--judge-model", metavar="NAME")
     judge.add_argument("--judge-base-url", metavar="URL", help="an OpenAI-style endpoint")
     judge.add_argument("--judge-api-key-env", metavar="VAR", help="the key's variable (default: JUDGE_API_KEY)")
+
+
+class _Server(Action):
+    def __call__(self, parser: ArgumentParser, namespace: Any, value: Any, option: str | None = None) -> None:
+        name, _, url = value.partition("=")
+        if not url or ":" in name:
+            parser.error("argument --server: give NAME=URL")
+        namespace.servers = getattr(namespace, "servers", {}) | {name: url}
+
+
+def add_servers(parser: Any) -> None:
+    about = "where a task's MCP or OpenEnv server is. It may be given several times"
+    parser.add_argument("--server", dest="servers", action=_Server, metavar="NAME=URL", help=about)

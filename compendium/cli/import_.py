@@ -11,12 +11,15 @@ from compendium.resources import bundled_importers
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("importer", metavar="IMPORTER", help=f"{', '.join(bundled_importers())}, or a recipe file")
     parser.add_argument(
-        "source", metavar="SOURCE", help="a file, folder, glob or URL: JSONL, JSON, CSV, TSV, xlsx, Parquet"
+        "source", metavar="SOURCE", help="a file, folder, glob or URL: JSONL, JSON, CSV, TSV, xlsx, Parquet, YAML"
     )
     add_output(parser, "DATASET")
     parser.add_argument("--limit", type=int, metavar="N", help="read only the first N rows")
     parser.add_argument("--name", help="the dataset's name, which also starts each id")
     parser.add_argument("--license", help="the corpus's licence, to record in each spec")
+    parser.add_argument(
+        "--data", metavar="FOLDER", help="where the files that rows refer to are (default: beside them)"
+    )
     table = parser.add_argument_group("for the importer `table`")
     table.add_argument("--prompt", metavar="COL", help="the column, or dotted path, of the question")
     table.add_argument("--answer", metavar="COL", help="the column of the right answer")

@@ -12,6 +12,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_output(parser, "DIR")
     parser.add_argument("--target", required=True, help="harbor or chat")
     add_encodings(parser)
+    parser.add_argument(
+        "--binding", metavar="NAME", help="files, simulator or sandbox (default: the cheapest that fits)"
+    )
     parser.add_argument("--base-image", metavar="IMAGE", help="for Harbor: an image with bash and Python 3.10 or later")
 
 

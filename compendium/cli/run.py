@@ -1,4 +1,4 @@
-"""Run a model, the oracle or the null agent on tasks. The same command resumes a run."""
+"""Run a model or another agent on tasks. The same command resumes a run."""
 
 import json
 from argparse import ArgumentParser, ArgumentTypeError
@@ -21,7 +21,11 @@ def _json_object(text: str) -> dict[str, Any]:
 def add_arguments(parser: ArgumentParser) -> None:
     add_dataset(parser)
     add_output(parser, "RUN")
-    parser.add_argument("--agent", choices=("chat", "oracle", "null"), help="default: chat, which needs a model")
+    parser.add_argument("--agent", metavar="NAME", help="chat (the default), command, oracle, null or replay")
+    parser.add_argument("--agent-command", metavar="COMMAND", help="a shell command that is the agent")
+    about = "a path that the command may read. It may be given several times"
+    parser.add_argument("--agent-mount", dest="agent_mounts", action="append", metavar="PATH", help=about)
+    parser.add_argument("--transcripts", metavar="RUN|FILE", help="the conversations to replay")
     add_encodings(parser)
     parser.add_argument("-n", "--samples", type=int, metavar="N", help="attempts at each lowering (default: 1)")
     parser.add_argument("--limit", type=int, metavar="N", help="run only the first N tasks")
@@ -29,19 +33,36 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--engine", choices=("local",), help="where attempts run")
     model = parser.add_argument_group("the model")
     model.add_argument("--model", metavar="NAME")
-    model.add_argument("--base-url", metavar="URL", help="an OpenAI-style endpoint, such as http://127.0.0.1:8000/v1")
-    model.add_argument("--api-key-env", metavar="VAR", help="the variable that holds the key (default: OPENAI_API_KEY)")
+    model.add_argument("--base-url", metavar="URL", help="such as http://127.0.0.1:8000/v1")
+    model.add_argument("--api", choices=("chat", "responses", "anthropic"), help="what it speaks (default: chat)")
+    model.add_argument(
+        "--api-key-env", metavar="VAR", help="the key's variable (default: OPENAI_API_KEY, or ANTHROPIC_API_KEY)"
+    )
     model.add_argument("--temperature", type=float, metavar="T")
     model.add_argument("--top-p", type=float, metavar="P")
     model.add_argument("--max-tokens", type=int, metavar="N", help="the most tokens in one reply")
+    model.add_argument("--reasoning-effort", metavar="LEVEL", help="none, minimal, low, medium, high, xhigh or max")
     model.add_argument("--extra-body", type=_json_object, metavar="JSON", help="more fields for every request")
     model.add_argument("--timeout", type=float, metavar="SECONDS", help="for one request (default: 600)")
     model.add_argument("--retries", type=int, metavar="N", help="for one request (default: 7)")
+    limits = parser.add_argument_group("limits of one attempt")
+    limits.add_argument("--max-turns", type=int, metavar="N", help="replies of the model (default: 50 for each step)")
+    limits.add_argument("--max-attempt-tokens", type=int, metavar="N", help="read and written, over all turns")
+    limits.add_argument("--max-seconds", type=float, metavar="SECONDS", help="default: 3600 in an environment")
+    limits.add_argument("--max-tool-output", type=int, metavar="CHARS", help="of all results (default: 1000000)")
+    limits.add_argument("--result-chars", type=int, metavar="CHARS", help="of one result (default: 16000)")
+    limits.add_argument("--command-seconds", type=float, metavar="SECONDS", help="of one command (default: 120)")
     add_grading(parser)
+    user = parser.add_argument_group("for tasks with a simulated user")
+    user.add_argument("--user-model", metavar="NAME")
+    user.add_argument("--user-base-url", metavar="URL", help="an OpenAI-style endpoint")
+    user.add_argument("--user-api-key-env", metavar="VAR", help="the key's variable (default: USER_API_KEY)")
 
 
 def describe(result: dict[str, Any]) -> str:
     lines = outcome(result)
+    if places := [name for name in result["bindings"] if name != "none"]:
+        lines.append(f"  bindings: {', '.join(places)}")
     if result["resumed"]:
         lines.append(f"  {result['resumed']:,} were done already")
     if result["statuses"]["infra_error"]:

@@ -17,13 +17,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_words(parser)
 
 
+def _shown(content: Any) -> str:
+    return content if isinstance(content, str) else "\n".join(part.get("text", "[image]") for part in content)
+
+
 def describe(result: dict[str, Any]) -> str:
     if "spec" in result:
         import yaml
 
         return yaml.safe_dump(result["spec"], sort_keys=False, allow_unicode=True, width=100).rstrip()
     if lowering := result.get("lowering"):
-        parts = [f"[{message['role']}]\n{message['content'].rstrip()}" for message in lowering["messages"]]
+        messages = [message for step in (lowering, *lowering["later"]) for message in step["messages"]]
+        parts = [f"[{message['role']}]\n{_shown(message['content']).rstrip()}" for message in messages]
         return "\n\n".join(parts + [f"[tool]\n{json.dumps(tool['function'])}" for tool in lowering["tools"]])
     dataset = result["dataset"]
     lines = [f"{dataset['name']}: {count(dataset['specs'], 'spec')} and {count(dataset['rejections'], 'rejection')}"]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from compendium.compiler.bindings import cheapest, check_name
 from compendium.compiler.lowering import Compiler, Refusal, nothing_to_lower
 from compendium.compiler.targets import TARGETS, ExportJob
 from compendium.errors import CompendiumError
@@ -24,6 +25,7 @@ def lower(
     *,
     target: str,
     encoding: str | Sequence[str] | None = None,
+    binding: str | None = None,
     base_image: str | None = None,
     words: PathLike | None = None,
     progress: bool = False,
@@ -37,7 +39,8 @@ def lower(
     except RegistryError as error:
         raise CompendiumError(f"--target: {error}") from None
     source, folder = Dataset.open(dataset), Location.of(output)
-    compiler = Compiler.for_dataset(source, encoding, words)
+    check_name(binding)
+    compiler = Compiler.for_dataset(source, encoding, words, lambda spec: binding or cheapest(spec))
     written: Counter[str] = Counter()
     skipped: Counter[str] = Counter()
 
@@ -60,6 +63,11 @@ def lower(
             "by_encoding": dict(written),
             "skipped": dict(skipped),
         }
-        how = {"dataset": source.identity(), "encodings": compiler.encodings, "words": compiler.words.table}
+        how: dict[str, Any] = {
+            "dataset": source.identity(),
+            "encodings": compiler.encodings,
+            "words": compiler.words.table,
+        }
+        how |= {"binding": binding} if binding else {}
         write_manifest(stage, new_manifest("export", **counts, **about, **how))
     return {"export": str(folder), "specs": source.manifest["specs"]} | counts

@@ -1,24 +1,31 @@
 """Decides which lowerings a spec has, and makes them."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from compendium.compiler.prompts import WRITE_FILE, messages_for
+from compendium.compiler.bindings import cheapest, is_plain, refuse, tools_of, unmet
+from compendium.compiler.prompts import image_part, messages_for
 from compendium.compiler.words import Words, read_words
 from compendium.errors import CompendiumError
-from compendium.grading.encodings import ENCODINGS, TOOL_CALL
+from compendium.grading.encodings import ENCODINGS, STATE, TOOL_CALL
 from compendium.grading.encodings.source import SOURCE
 from compendium.grading.registry import RegistryError
 from compendium.grading.reply import ANSWER_FILE, Decoded, Reply
 from compendium.spec.lowering import Lowering
+from compendium.spec.private import Check
+from compendium.spec.public import Step
+from compendium.spec.rooms import oracle_calls
 from compendium.spec.tags import RESULT
 from compendium.spec.task import TaskSpec
 from compendium.store.dataset import Dataset
 from compendium.store.location import PathLike
 
-_FILE_TURNS = 4
+_FILE_TURNS, _EPISODE_TURNS = 4, 50
+"""For each step."""
 
+Bind = Callable[[TaskSpec], str]
 Refusal = Callable[[TaskSpec, str], str | None]
 """Why a target cannot carry a task in an encoding, which is then skipped and counted."""
 
@@ -38,20 +45,22 @@ def encoding_names(asked: str | Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def oracle_reply(spec: TaskSpec, encoding: str) -> Reply | None:
+def oracle_reply(spec: TaskSpec, encoding: str, step: int = 0) -> Reply | None:
     """A reply that passes, or None if no solution is known."""
-    check = spec.private.checks[0]
-    if encoding == SOURCE:
+    check, kind = spec.private.checks[step], spec.steps[step].answer_kind
+    if encoding == SOURCE and kind != "state":
         return Reply(check.source_rule.oracle) if check.source_rule and check.source_rule.oracle else None
-    return None if check.oracle is None else ENCODINGS[encoding].encode(check.oracle, spec.steps[0].answer_kind)
+    if check.oracle is None:
+        return None
+    if kind == "state":
+        return Reply("Done.", calls=tuple((name, json.dumps(given)) for name, given in oracle_calls(check.oracle)))
+    return ENCODINGS[encoding].encode(check.oracle, kind)
 
 
-def why_skipped(spec: TaskSpec, encoding: str) -> str | None:
-    """Why `encoding` would change what the task means; None if it would not."""
-    check, kind = spec.private.checks[0], spec.steps[0].answer_kind
+def _why_not_carried(step: Step, check: Check, encoding: str) -> str | None:
     if encoding == SOURCE:
         return None if check.source_rule else "its importer supplies no source encoding"
-    carrier = ENCODINGS[encoding]
+    carrier, kind = ENCODINGS[encoding], step.answer_kind
     if kind not in carrier.kinds:
         return f"{encoding} does not carry {kind} answers"
     # Digits and single letters pass through every envelope.
@@ -62,94 +71,112 @@ def why_skipped(spec: TaskSpec, encoding: str) -> str | None:
     return None
 
 
-def refuse_unsupported(spec: TaskSpec) -> None:
-    needs, step = spec.requirements, spec.steps[0]
-    unmet = {
-        "several steps": len(spec.steps) > 1,
-        "input files": step.files,
-        "images": step.images,
-        "a final state to grade": step.answer_kind == "state",
-        f"capabilities ({', '.join(needs.capabilities)})": needs.capabilities,
-        "a workspace": needs.workspace,
-        "tools": needs.tools,
-        "a simulated user": needs.user,
-    }
-    if any(unmet.values()):
-        reasons = ", ".join(reason for reason, wanted in unmet.items() if wanted)
-        raise CompendiumError(
-            f"Task {spec.id!r} has {reasons}, which no binding provides. Leave it out of the dataset."
-        )
-
-
-def _tools(spec: TaskSpec, encoding: str) -> list[dict[str, Any]]:
-    if encoding in (TOOL_CALL, SOURCE):
-        return [{"type": "function", "function": function.described()} for function in spec.steps[0].functions]
-    return [WRITE_FILE] if encoding == "file" else []
+def why_skipped(spec: TaskSpec, encoding: str, binding: str = "none") -> str | None:
+    """Why `encoding` would change what the task means; None if it would not. A state needs no encoding."""
+    if encoding == TOOL_CALL and binding != "none":
+        return "a call that is the answer cannot be told from one to carry out"
+    steps = list(zip(spec.steps, spec.private.checks, strict=True))
+    for step, check in [pair for pair in steps if pair[0].answer_kind != "state"] or steps:
+        if reason := _why_not_carried(step, check, encoding):
+            return reason
+    return None
 
 
 class Compiler:
-    def __init__(self, encodings: str | Sequence[str] | None = None, words: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        encodings: str | Sequence[str] | None = None,
+        words: Mapping[str, Any] | None = None,
+        bind: Bind = cheapest,
+    ) -> None:
         self.encodings = None if encodings is None else encoding_names(encodings)
         """None gives each task the first encoding that can carry it."""
-        self.words = Words(words)
+        self.words, self.bind = Words(words), bind
 
     @classmethod
-    def for_dataset(cls, dataset: Dataset, encoding: str | Sequence[str] | None, words: PathLike | None) -> "Compiler":
+    def for_dataset(
+        cls, dataset: Dataset, encoding: str | Sequence[str] | None, words: PathLike | None, bind: Bind = cheapest
+    ) -> "Compiler":
         """What is not given comes from the export that holds the dataset, if one does."""
         export = dataset.export or {}
         return cls(
             export.get("encodings") if encoding is None else encoding,
             read_words(words) if words else export.get("words"),
+            bind,
         )
 
     def encodings_of(
         self, spec: TaskSpec, skipped: Counter[str] | None = None, why_not: Refusal | None = None
     ) -> list[str]:
-        refuse_unsupported(spec)
-        usable, is_action = [], bool(spec.steps[0].functions)
-        for name in self.encodings or [*[TOOL_CALL] * is_action, *ENCODINGS.bundled]:
-            reason = why_skipped(spec, name) or (why_not and why_not(spec, name))
-            if reason is None and self.encodings is None:
+        binding, kinds = self.bind(spec), {step.answer_kind for step in spec.steps}
+        usable, last_reason = [], ""
+        for name in self.encodings or [*[TOOL_CALL] * ("action" in kinds), *ENCODINGS.bundled]:
+            unfit = why_skipped(spec, name, binding)
+            reason = unfit or (why_not and why_not(spec, name))
+            if not reason and self.encodings is None:
                 return [name]
-            if reason is None:
+            # Nobody who asks for `all` expects a number as a tool call, or a state in a box.
+            is_apart = (name == TOOL_CALL and "action" not in kinds) or (name == STATE) != (kinds == {"state"})
+            if not reason:
                 usable.append(name)
-            # Nobody who asks for `all` on other tasks expects them as tool calls.
-            elif (
-                skipped is not None and self.encodings and (name != TOOL_CALL or is_action or self.encodings == [name])
-            ):
+            elif skipped is not None and self.encodings and not (is_apart and STATE in self.encodings[1:]):
                 skipped[reason] += 1
+            last_reason = last_reason if unfit else reason or ""
         if skipped is not None and self.encodings is None:
-            skipped["no encoding carries its answer"] += 1
+            skipped[last_reason or "no encoding carries its answer"] += 1
         return usable
 
-    def check_words(self, spec: TaskSpec, encoding: str) -> None:
+    def check(self, spec: TaskSpec, encoding: str) -> None:
         """Raises now if the prompt could not be rendered later."""
-        if encoding != SOURCE:
-            self.words.ask(encoding, spec.steps[0].answer_kind, ANSWER_FILE)
+        for step in spec.steps:
+            if encoding != SOURCE and step.answer_kind != "state":
+                self.words.ask(encoding, step.answer_kind, ANSWER_FILE)
+            for image in step.images:
+                image_part(image)
 
     def lowerings(
         self, spec: TaskSpec, skipped: Counter[str] | None = None, why_not: Refusal | None = None
     ) -> Iterator[Lowering]:
         digest = spec.digest
+        if not is_plain(spec):
+            refuse(spec, unmet(spec, self.bind(spec)))
         return (self.lower(spec, name, digest) for name in self.encodings_of(spec, skipped, why_not))
 
     def lower(self, spec: TaskSpec, encoding: str, digest: str) -> Lowering:
+        binding, steps = self.bind(spec), range(len(spec.steps))
+        is_episode = binding != "none" or spec.requirements.user
+        offered = tools_of(spec.public(), binding, encoding) if is_episode or encoding == "file" else []
+        first, *later = (self._prompt(spec, encoding, step, offered) for step in steps)
+        turns = _EPISODE_TURNS if is_episode else _FILE_TURNS if encoding == "file" else 1
         return Lowering(
-            id=f"{spec.id}.{encoding}",
+            id=f"{spec.id}.{encoding}" + (f".{binding}" if binding not in ("none", cheapest(spec)) else ""),
             task_id=spec.id,
             task_digest=digest,
             encoding=encoding,
-            binding="none",
-            messages=self.messages(spec, encoding),
-            tools=_tools(spec, encoding),
-            limits={"max_turns": _FILE_TURNS if encoding == "file" else 1},
+            binding=binding,
+            messages=first["messages"],
+            tools=first["tools"],
+            limits={"max_turns": turns * len(steps)},
             tags=(*spec.tags, f"{RESULT}:{encoding}"),
+            later=tuple(later),
         )
 
-    def messages(self, spec: TaskSpec, encoding: str, answer_path: str = ANSWER_FILE) -> list[dict[str, Any]]:
-        if encoding == SOURCE and (rule := spec.private.checks[0].source_rule):
-            return [*(turn.model_dump() for turn in spec.steps[0].messages), {"role": "user", "content": rule.prompt}]
-        return messages_for(spec.public(), encoding, self.words, answer_path)
+    def _prompt(self, spec: TaskSpec, encoding: str, step: int, offered: list[dict[str, Any]]) -> dict[str, Any]:
+        if encoding in (TOOL_CALL, SOURCE):
+            offered = offered + [function.described() for function in spec.steps[step].functions]
+        return {
+            "messages": self.messages(spec, encoding, step=step),
+            "tools": [{"type": "function", "function": function} for function in offered],
+            "fresh": not spec.steps[step].needs_conversation,
+        }
+
+    def messages(
+        self, spec: TaskSpec, encoding: str, answer_path: str = ANSWER_FILE, step: int = 0
+    ) -> list[dict[str, Any]]:
+        asked = spec.steps[step]
+        if encoding == SOURCE and (rule := spec.private.checks[step].source_rule):
+            return [*(turn.model_dump() for turn in asked.messages), {"role": "user", "content": rule.prompt}]
+        return messages_for(asked, encoding, self.words, answer_path)
 
 
 def nothing_to_lower(dataset: Dataset, skipped: Counter[str]) -> CompendiumError:

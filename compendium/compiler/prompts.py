@@ -1,38 +1,42 @@
 """Renders what a model is shown. It is given the public part of a task alone, so it cannot leak the rest."""
 
+import base64
 import json
 from typing import Any
 
 from compendium.compiler.words import Words
+from compendium.errors import CompendiumError
 from compendium.grading.encodings import TOOL_CALL
 from compendium.grading.reply import ANSWER_FILE
 from compendium.grading.verifiers.choice import LETTERS
-from compendium.spec.public import PublicTask
+from compendium.spec.files import File
+from compendium.spec.public import Step
 
-WRITE_FILE: dict[str, Any] = {
-    "type": "function",
-    "function": {
-        "name": "write_file",
-        "description": "Write a text file in your workspace, replacing it if it exists.",
-        "parameters": {
-            "type": "object",
-            "properties": {
-                "path": {"type": "string", "description": "Relative to the workspace."},
-                "content": {"type": "string"},
-            },
-            "required": ["path", "content"],
-            "additionalProperties": False,
-        },
-    },
-}
+_IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
 
-def messages_for(task: PublicTask, encoding: str, words: Words, answer_path: str = ANSWER_FILE) -> list[dict[str, Any]]:
-    step = task.steps[0]
+def image_part(image: File) -> dict[str, Any]:
+    data = image.read()
+    kind = next((kind for magic, kind in _IMAGE_TYPES.items() if data.startswith(magic)), None)
+    if kind is None:
+        raise CompendiumError(f"The image {image.path} is no PNG, JPEG, GIF or WebP. Convert it, and import again.")
+    return {"type": "image_url", "image_url": {"url": f"data:image/{kind};base64,{base64.b64encode(data).decode()}"}}
+
+
+def messages_for(step: Step, encoding: str, words: Words, answer_path: str = ANSWER_FILE) -> list[dict[str, Any]]:
     options = "\n".join(f"{letter}. {text}" for letter, text in zip(LETTERS, step.choices, strict=False))
     if step.functions and encoding != TOOL_CALL:
         listed = (json.dumps(function.described(), ensure_ascii=False) for function in step.functions)
         options = "\n".join([words.table["functions"], *listed])
-    parts = (step.instructions, options, words.ask(encoding, step.answer_kind, answer_path))
+    ask = "" if step.answer_kind == "state" else words.ask(encoding, step.answer_kind, answer_path)
+    text = "\n\n".join(filter(None, (step.instructions, options, ask)))
+    content = [*map(image_part, step.images), {"type": "text", "text": text}] if step.images else text
     earlier = [{"role": message.role, "content": message.content} for message in step.messages]
-    return [*earlier, {"role": "user", "content": "\n\n".join(filter(None, parts))}]
+    return [*earlier, {"role": "user", "content": content}]
+
+
+def as_one_text(messages: list[dict[str, Any]]) -> str:
+    """For an agent that takes one instruction: earlier turns are quoted above it."""
+    if len(messages) == 1:
+        return str(messages[0]["content"]).rstrip("\n")
+    return "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in messages)

@@ -28,6 +28,11 @@ def _emptied(path: str) -> list[str]:
     return ["--tmpfs", path, "--remount-ro", path]
 
 
+def _parents(path: str) -> list[str]:
+    """Those that bubblewrap would make itself could be closed to other users."""
+    return [word for parent in reversed(Path(path).parents[:-1]) for word in ("--dir", str(parent))]
+
+
 def _python() -> tuple[list[str], str]:
     """The mounts that give this Python's standard library alone, and its path inside."""
     prefix, executable = (
@@ -39,6 +44,7 @@ def _python() -> tuple[list[str], str]:
     if inside != prefix:  # It is often in the home folder, whose name is not to be seen either.
         mounts = ["--dir", "/opt", "--dir", _PYTHON, "--dir", f"{_PYTHON}/bin"]
         mounts += _read_only(str(executable), f"{_PYTHON}/bin/python3")
+        mounts += ["--symlink", "python3", f"{_PYTHON}/bin/python"]
         for folder in ("lib", "lib64"):
             mounts += _read_only(str(prefix / folder), f"{_PYTHON}/{folder}")
     release = f"python{sys.version_info.major}.{sys.version_info.minor}"
@@ -78,6 +84,12 @@ class Bubblewrap(ChildSandbox):
             ),
         ]
 
+    def around(self, mounts: list[str]) -> list[str]:
+        """What runs a program of the system's with no network, as this user. It is held to no other limit."""
+        flags = [word for word in self._argv if word != "--as-pid-1"]
+        shown = (word for path in mounts for word in (*_parents(path), *_read_only(path, path)))
+        return [*flags, *shown, "--unshare-net", "--die-with-parent", "--remount-ro", "/"]
+
     def command(self, job: Job) -> tuple[list[str], dict[str, str]]:
         environment = ENVIRONMENT | {"PATH": f"{os.path.dirname(self._python)}:/usr/bin:/bin"}
         argv = [
@@ -86,7 +98,14 @@ class Bubblewrap(ChildSandbox):
         ]
         if self._python.startswith(_PYTHON):
             argv += ["--setenv", "LD_LIBRARY_PATH", f"{_PYTHON}/lib"]
-        if not job.lasting:  # This follows the thread that starts it, which a lasting sandbox outlives.
+        for folder in job.folders:
+            argv += [*_parents(folder), "--size", str(2 * DISK_BYTES), "--perms", "777", "--tmpfs", folder]
+        for path in job.mounts:
+            argv += [*_parents(path), *_read_only(path, path)]
+        if job.folders:  # Its first process writes these, once it knows its user.
+            argv += ["--symlink", "/run/passwd", "/etc/passwd", "--symlink", "/run/group", "/etc/group"]
+            argv += [] if job.network else ["--symlink", "/run/hosts", "/etc/hosts"]
+        if not (job.lasting or job.folders or "server" in job.modules):  # This follows the thread that starts it.
             argv.append("--die-with-parent")
         if job.libraries:
             argv += ["--dir", "/opt", *_read_only(sysconfig.get_path("purelib"), _PACKAGES)]

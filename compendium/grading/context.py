@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from compendium.grading.execution import Executor
+    from compendium.grading.machines import Machines
 
 Judge = Callable[[list[dict[str, str]], Callable[[str], object]], Mapping[str, Any]]
 """Is given messages and a reader that raises `ValueError` for an unreadable reply. Returns the `model`, the `messages`
@@ -32,6 +33,7 @@ class Services(NamedTuple):
     executor: Executor | None = None
     judge: Judge | None = None
     may_block: bool = True
+    machines: Machines | None = None
 
 
 class Context(NamedTuple):
@@ -41,6 +43,10 @@ class Context(NamedTuple):
     """Lets a verifier tell a submission that passes a limit from a task that does."""
     files: Mapping[str, str] = MappingProxyType({})
     """The task's private files, in base64, by path."""
+    room: Mapping[str, Any] | None = None
+    """The fields of the task's `Room`, if its state is graded."""
+    solution: Sequence[Mapping[str, Any]] | None = None
+    """How the oracle reaches that state: for each step so far, the `files` to place and the `commands` to run."""
 
     def block(self) -> None:
         """Call before anything that takes more than a few milliseconds."""

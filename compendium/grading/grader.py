@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from compendium.grading.context import Context, Fault, InvalidTask, Services
@@ -30,6 +30,8 @@ class Grader(NamedTuple):
     question: str = ""
     oracle: str | None = None
     files: Mapping[str, str] | None = None
+    room: Mapping[str, Any] | None = None
+    solution: Sequence[Mapping[str, Any]] | None = None
 
     def grade(self, reply: Reply, services: Services = _NO_SERVICES) -> Verdict:
         """A fault comes back as a verdict with no reward. Raises only `WouldBlock`, if `services` ask for it."""
@@ -42,7 +44,8 @@ class Grader(NamedTuple):
             return invalid_task("bad_verifier_settings", f"verifier {self.verifier!r}: {error}")
         except Exception as error:
             return infra_error("verifier_crashed", repr(error))
-        context, size = Context(services, self.question, self.oracle, self.files or {}), reply.size()
+        context = Context(services, self.question, self.oracle, self.files or {}, self.room, self.solution)
+        size = 0 if self.kind == "state" else reply.size()
         if size > MAX_REPLY_CHARS:
             return judged(False, wrong="reply_too_long")
         if size > _QUICK_CHARS:

@@ -22,6 +22,8 @@ class Reply(NamedTuple):
     """What the model wrote, by relative path."""
     calls: tuple[tuple[str, str], ...] = ()
     """The last message's tool calls: each one's name, and its arguments as the model wrote them."""
+    state: str | None = None
+    """What the agent left, as JSON. `verifiers/state.py` has its shape."""
 
     def size(self) -> int:
         return max(len(self.text), sum(map(len, self.files.values())), sum(len(text) for _, text in self.calls))

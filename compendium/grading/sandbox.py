@@ -39,7 +39,7 @@ def load(name, source, compiled):
     exec(source, vars(module))
     return module
 modules = [load(*each) for each in {sources!r}]
-modules[0].confine{limits!r}
+{confine}
 modules[-1].main()
 """
 
@@ -62,6 +62,10 @@ class Job(NamedTuple):
     """Whether it needs more than Python's standard library."""
     lasting: bool = False
     """Whether its sandbox may serve one grading after another. Never for a submission."""
+    folders: tuple[str, ...] = ()
+    """More folders to write in. A program that has them is a workspace, and is its own supervisor."""
+    mounts: tuple[str, ...] = ()
+    """Paths of the host to show, read-only."""
 
 
 class Link(Protocol):
@@ -104,7 +108,8 @@ def _module(module: str) -> tuple[str, str, bytes]:
 def source_of(job: Job) -> str:
     """A program that confines itself, and then calls `main` of the job's last module."""
     sources = [_module(module) for module in ("supervisor", "wire", *job.modules)]
-    return _BOOT.format(sources=sources, limits=(*job.limits, job.lasting), release=sys.hexversion)
+    confine = "" if job.folders else f"modules[0].confine{(*job.limits, job.lasting)!r}"
+    return _BOOT.format(sources=sources, confine=confine, release=sys.hexversion)
 
 
 class Channel:
@@ -118,6 +123,9 @@ class Channel:
     def allow(self, seconds: float) -> None:
         """Set how long to wait for replies in all. This stops a program that sleeps: CPU time has its own limit."""
         self._patience = (3 * seconds + 2) * max(1, os.getloadavg()[0] / (os.cpu_count() or 1))
+
+    def allow_exactly(self, seconds: float) -> None:
+        self._patience = seconds
 
     def wait_until_ready(self) -> None:
         self._patience = _START_SECONDS
@@ -146,6 +154,10 @@ class Channel:
         tag, body = bytes(self._buffer[:1]), bytes(self._buffer[5:end])
         del self._buffer[:end]
         return tag, body
+
+    def rest(self) -> bytes:
+        """What has come since the last frame."""
+        return bytes(self._buffer)
 
     def _fill(self, count: int) -> None:
         while len(self._buffer) < count:

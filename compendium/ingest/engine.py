@@ -1,6 +1,5 @@
 """Applies a recipe to the rows of one file. Every row comes back, as a spec or as a rejection."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,14 +10,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from compendium.errors import CompendiumError, clip, explain
-from compendium.grading.context import Context, Fault
-from compendium.grading.encodings import SHORT_KINDS
-from compendium.grading.markup import fold
-from compendium.grading.registry import RegistryError
-from compendium.grading.verifiers import VERIFIERS, check
+from compendium.ingest.assembly import assembled, oracle_text, read_draft, try_out, verifier_spec
+from compendium.ingest.beside import Beside
 from compendium.ingest.builders import BUILDERS
 from compendium.ingest.cells import MISSING, cell_text, lookup, slug, structure
 from compendium.ingest.choices import GoldForm, read_options
+from compendium.ingest.drafts import functions_of
 from compendium.ingest.expressions import evaluate
 from compendium.ingest.golds import GoldReader
 from compendium.ingest.joins import joined
@@ -27,10 +24,11 @@ from compendium.ingest.readers.rows import no_column
 from compendium.ingest.recipe import Recipe, SourceRecipe, VerifierRecipe
 from compendium.ingest.rejected import Rejected
 from compendium.ingest.sources import SourceFile
-from compendium.spec.files import File, encoded
+from compendium.spec.files import File
 from compendium.spec.private import Check, Private, SourceRule, VerifierSpec
 from compendium.spec.public import AnswerKind, Step
 from compendium.spec.task import Rejection, Source, TaskSpec
+from compendium.store.location import Location
 
 _ROWS_SEARCHED_FOR_COLUMNS = 1_000
 
@@ -64,13 +62,28 @@ class Importer:
     layout: Layout
     decimal: str | None = None
     gold_form: GoldForm | None = None
+    data: Location | None = None
+    """Where the files that rows refer to are, if not beside their own."""
 
     def records(self, file: SourceFile, id_prefix: str, origin: Mapping[str, Any]) -> Iterator[TaskSpec | Rejection]:
         golds = GoldReader(file, lambda: self._gold_column(file), self.decimal, self.gold_form)
+        beside, names = Beside(file, self.data), set[str]()
         for number, row in enumerate(self._rows(file)):
             source = Source(**origin, row=number)
             try:
-                yield self._spec(f"{id_prefix}-{number:06d}", source, row, self._variables(row, file), golds)
+                variables = self._variables(row, file, beside)
+                for rule in self.recipe.reject:
+                    if _value(rule.when, variables):
+                        raise Rejected(rule.reason, rule.detail)
+                if not self.recipe.task:
+                    yield self._spec(f"{id_prefix}-{number:06d}", source, row, variables, golds)
+                    continue
+                draft = read_draft(_value(self.recipe.task, variables))
+                if (name := slug(draft.name or "")[:56].strip("-") or f"{number:06d}") in names:
+                    raise Rejected("duplicate", f"an earlier task is named {name!r} too")
+                fields, tags = assembled(draft, row, golds, beside), (*draft.tags, *self._tags(variables))
+                yield TaskSpec(id=f"{id_prefix}-{name}", source=source, tags=tags, **fields)
+                names.update([name] if draft.name else [])
             except (Rejected, ValidationError, UnicodeError) as error:
                 rejected = error if isinstance(error, Rejected) else Rejected("malformed_row", _malformed(error))
                 detail = f"{row.where}: {rejected.detail}".encode(errors="backslashreplace").decode()
@@ -95,7 +108,7 @@ class Importer:
                 raise no_column(file, paths, _paths_in(readable[0]))
         return chain(top, rows)
 
-    def _variables(self, row: Row, file: SourceFile) -> dict[str, Any]:
+    def _variables(self, row: Row, file: SourceFile, beside: Beside) -> dict[str, Any]:
         if row.problem:
             raise Rejected("malformed_row", row.problem)
         variables: dict[str, Any] = {"row": row.data, "file": file.stem.rpartition("/")[2]}
@@ -106,7 +119,7 @@ class Importer:
                 raise Rejected(reason, f"has no {column.paths[0]!r}")
         if self.recipe.builder:
             try:
-                variables["built"] = BUILDERS[self.recipe.builder](variables)
+                variables["built"] = BUILDERS[self.recipe.builder](variables | {"beside": beside})
             except (ValueError, TypeError, LookupError, AttributeError, SyntaxError, RecursionError) as error:
                 raise Rejected(
                     "malformed_row", f"is not in the shape that the importer reads: {clip(repr(error), 160)}"
@@ -116,17 +129,14 @@ class Importer:
         return variables
 
     def _gold_column(self, file: SourceFile) -> Iterator[tuple[str, Any, Any]]:
-        for row in read_rows(file, self.layout):
+        for row in () if self.recipe.task else read_rows(file, self.layout):
             with suppress(Rejected, ValueError):
-                variables = self._variables(row, file)
+                variables = self._variables(row, file, Beside(file, self.data))
                 cell = _value(self.recipe.answer, variables)
                 yield cell_text(cell), cell, _value(self.recipe.choices, variables)
 
     def _spec(self, id: str, source: Source, row: Row, variables: dict[str, Any], golds: GoldReader) -> TaskSpec:
         recipe = self.recipe
-        for rule in recipe.reject:
-            if _value(rule.when, variables):
-                raise Rejected(rule.reason, rule.detail)
         instructions = _text("prompt", recipe.instructions, variables)
         for pattern in recipe.strip:
             instructions = sub(pattern, "", instructions).strip()
@@ -134,12 +144,15 @@ class Importer:
             raise Rejected("malformed_row", "the prompt is empty")
         options = read_options(_value(recipe.choices, variables)) if self.kind == "choice" else None
         if recipe.verifier:
-            verifier, oracle = _verifier(recipe.verifier, variables), self._oracle(variables)
+            verifier, oracle = (
+                _verifier(recipe.verifier, variables),
+                oracle_text(self.kind, _value(recipe.answer, variables)),
+            )
         else:
             oracle, settings = golds.read(self.kind, _value(recipe.answer, variables), options, row)
-            verifier = _checked(self.kind, settings)
+            verifier = verifier_spec(self.kind, settings)
         files = tuple(File(path=path, text=_value(text, variables)) for path, text in recipe.files.items())
-        _try_out(verifier, oracle, files)
+        try_out(verifier, oracle, files)
         checked = Check(
             verifier=verifier,
             oracle=oracle,
@@ -151,49 +164,15 @@ class Importer:
             instructions=instructions,
             answer_kind=self.kind,
             choices=options.texts if options else (),
-            functions=_functions(_value(recipe.functions, variables)) if recipe.functions else (),
+            functions=functions_of(_value(recipe.functions, variables)) if recipe.functions else (),
             messages=structure(_value(recipe.messages, variables)) or (),
         )
-        values = ((name, slug(_text("tag", value, variables))) for name, value in recipe.row_tags.items())
-        tags = (*recipe.tags, *(f"{name}:{value}" for name, value in values if value))
-        return TaskSpec(
-            id=id, source=source, steps=(step,), tags=tags, private=Private(checks=(checked,), row=row.text)
-        )
+        private = Private(checks=(checked,), row=row.text)
+        return TaskSpec(id=id, source=source, steps=(step,), tags=self._tags(variables), private=private)
 
-    def _oracle(self, variables: Mapping[str, Any]) -> str | None:
-        value = _value(self.recipe.answer, variables)
-        if self.kind == "action" and value is not None:
-            value = structure(value)  # In the one spelling that a native call decodes to.
-            return json.dumps([value] if isinstance(value, dict) else value, ensure_ascii=False)
-        if self.kind == "structured" and isinstance(value, dict | list):
-            return json.dumps(value, ensure_ascii=False)
-        if self.kind in ("code", "structured") and isinstance(value, str):
-            return value.replace("\r\n", "\n").strip("\n").rstrip() or None
-        text = _text("answer", self.recipe.answer, variables)
-        return (fold(text) if self.kind in SHORT_KINDS else text) or None
-
-
-def _functions(given: Any) -> Any:
-    """In OpenAI's shape, nested or flat."""
-    try:
-        flat = [dict(function.get("function", function)) for function in structure(given)]
-    except (AttributeError, TypeError, ValueError):
-        raise Rejected("malformed_row", "the functions are not a list of objects") from None
-    return [
-        {"name": function.get("name"), "description": function.get("description") or ""}
-        | ({"parameters": json.dumps(structure(function["parameters"]))} if function.get("parameters") else {})
-        for function in flat
-    ]
-
-
-def _try_out(verifier: VerifierSpec, oracle: str | None, files: tuple[File, ...]) -> None:
-    try:
-        if hasattr(VERIFIERS[verifier.kind], "check"):
-            check(verifier.load(), Context(oracle=oracle, files=encoded(files)))
-    except ValueError as error:
-        raise Rejected("unparseable_gold", clip(error, 300)) from None
-    except Fault as fault:
-        raise CompendiumError(f"its gold cannot be checked: {fault.args[1]}") from None
+    def _tags(self, variables: Mapping[str, Any]) -> tuple[str, ...]:
+        values = ((name, slug(_text("tag", value, variables))) for name, value in self.recipe.row_tags.items())
+        return (*self.recipe.tags, *(f"{name}:{value}" for name, value in values if value))
 
 
 def _malformed(error: ValidationError | UnicodeError) -> str:
@@ -225,13 +204,6 @@ def _text(what: str, expression: str | None, variables: Mapping[str, Any]) -> st
     return text
 
 
-def _checked(kind: str, settings: Mapping[str, Any]) -> VerifierSpec:
-    try:
-        return VerifierSpec.of(kind, **settings)
-    except (ValueError, TypeError, RegistryError) as error:
-        raise Rejected("unparseable_gold", clip(error, 300)) from None
-
-
 def _settings(recipe: VerifierRecipe, variables: Mapping[str, Any]) -> dict[str, Any]:
     settings = {k: _value(v, variables) if isinstance(v, str) else v for k, v in recipe.settings.items()}
     parts = [
@@ -243,7 +215,7 @@ def _settings(recipe: VerifierRecipe, variables: Mapping[str, Any]) -> dict[str,
 
 
 def _verifier(recipe: VerifierRecipe, variables: Mapping[str, Any]) -> VerifierSpec:
-    return _checked(recipe.kind, _settings(recipe, variables))
+    return verifier_spec(recipe.kind, _settings(recipe, variables))
 
 
 def _source_rule(recipe: SourceRecipe, variables: Mapping[str, Any]) -> SourceRule:

@@ -42,6 +42,7 @@ def import_corpus(
     sheet: str | None = None,
     decimal: str | None = None,
     gold_form: GoldForm | None = None,
+    data: PathLike | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
     """Turn each row of `source` into a spec or a rejection, write them to `output`, and return the counts.
@@ -58,7 +59,12 @@ def import_corpus(
     layout = Layout(
         tuple(need for column in columns.values() for need in column.needs()), recipe.header, charset, sheet
     )
-    engine = Importer(recipe, kind, columns, layout, decimal or recipe.decimal, gold_form)
+    beside = None if data is None else Location.of(data)
+    if beside and (beside.is_file() or not beside.exists()):
+        raise CompendiumError(f"--data {beside} is not a folder. Give the folder of the files that the rows refer to.")
+    engine = Importer(
+        recipe, kind, columns, layout, decimal or recipe.decimal or ("." if recipe.task else None), gold_form, beside
+    )
 
     folder, tally = Location.of(output), _Tally()
     family = name or (importer_name if recipe.dataset else None)
@@ -119,7 +125,7 @@ class _Tally:
         if isinstance(record, Rejection):
             self.examples.setdefault(record.reason, f"{record.source.file}, {record.detail}")
             return
-        asked = hash(tuple((step.instructions, step.choices, step.functions, step.messages) for step in record.steps))
+        asked = hash((record.steps, record.requirements))
         if asked in self._asked and not self.repeats:
             self.notes.append(f"some tasks repeat an earlier one, the first being {record.id}; all were kept")
         self.repeats += asked in self._asked
@@ -145,6 +151,10 @@ def _name_of(source: PathLike, first_file: str, first_stem: str) -> str:
 
 
 def _kind(importer: str, recipe: Recipe, given: AnswerKind | None) -> AnswerKind:
+    if recipe.task:
+        if given:
+            raise CompendiumError(f"The tasks of the importer {importer!r} name their own kinds. Leave --kind out.")
+        return "state"
     kind = given or recipe.kind
     if kind is None:
         raise CompendiumError(f"The importer {importer!r} needs --kind: number, math, choice or text.")

@@ -23,6 +23,8 @@ from compendium.spec.task import Reason
 from compendium.store.location import PathLike
 
 Expression = Annotated[str, Field(description="A sandboxed Jinja expression over the row's variables.")]
+_OF_ONE_STEP = {"kind", "instructions", "strip", "choices", "functions", "messages", "files", "answer", "verifier"}
+_OF_ONE_STEP |= {"unchecked", "source_rule"}
 Place = tuple[str | int, ...]
 
 
@@ -92,7 +94,9 @@ class Recipe(Record):
     reject: tuple[Rule, ...] = ()
     kind: AnswerKind | None = None
     """Without it, the user gives --kind."""
-    instructions: Expression
+    task: Expression | None = None
+    """A whole task, as the importer `task` reads one, in place of `kind`, `instructions` and what goes with them."""
+    instructions: Expression | None = None
     strip: tuple[Pattern, ...] = ()
     """Delivery and grading words to delete from the instructions."""
     choices: Expression | None = None
@@ -173,7 +177,8 @@ def _expressions(recipe: Recipe) -> Iterator[tuple[Place, str | None]]:
     yield from ((("let", name), expression) for name, expression in recipe.let.items())
     yield from ((("reject", at, "when"), rule.when) for at, rule in enumerate(recipe.reject))
     yield from (
-        ((name,), getattr(recipe, name)) for name in ("instructions", "choices", "functions", "messages", "answer")
+        ((name,), getattr(recipe, name))
+        for name in ("task", "instructions", "choices", "functions", "messages", "answer")
     )
     yield from (
         ((field, name), text) for field in ("files", "row_tags") for name, text in getattr(recipe, field).items()
@@ -220,7 +225,14 @@ def _mistakes(recipe: Recipe) -> Iterator[tuple[Place, str]]:
         for name, field in settings.items():
             if field.default is MISSING is field.default_factory and name not in (*verifier.settings, "parts"):
                 yield (*place, "kind"), f"this verifier needs the setting {name!r}."
-        if verifier.kind == "action" != recipe.kind:
-            yield ("kind",), "the verifier `action` goes with the kind `action`."
-    if not recipe.answer and not recipe.verifier:
+        if recipe.kind not in (kinds := getattr(VERIFIERS[verifier.kind], "kinds", [recipe.kind])):
+            yield ("kind",), f"the verifier `{verifier.kind}` goes with the kind `{kinds[0]}`."
+    if recipe.task:
+        for name in sorted(recipe.model_fields_set & _OF_ONE_STEP):
+            yield (name,), "with `task`, this belongs in the task."
+    elif not recipe.instructions:
+        yield ("instructions",), "give `instructions`, or a whole `task`."
+    elif recipe.kind == "state":
+        yield ("kind",), "a task that is graded on its final state is given whole, as `task`."
+    elif not recipe.answer and not recipe.verifier:
         yield ("answer",), "give an `answer`, a `verifier`, or both."

@@ -24,6 +24,8 @@ from compendium.errors import CompendiumError, clip, nearest
 from compendium.store.location import Location, PathLike, without_secrets
 
 DATA_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet", ".pq")
+YAML_SUFFIXES = (".yaml", ".yml")
+"""Beside data these are seldom data, so a folder's are read only by an importer that names them."""
 _PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd", ".zip")
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
@@ -96,15 +98,16 @@ def _split(name: str) -> tuple[str, str]:
     stem, suffix = os.path.splitext(name)
     if suffix.lower() in _PACKED_SUFFIXES:
         stem, suffix = os.path.splitext(stem)
-    return (stem, suffix.lower()) if suffix.lower() in (*DATA_SUFFIXES, ".txt") else (stem + suffix, "")
+    return (stem, suffix.lower()) if suffix.lower() in (*DATA_SUFFIXES, ".txt", *YAML_SUFFIXES) else (stem + suffix, "")
 
 
-def _is_data(name: str) -> bool:
+def _is_data(name: str, wanted: str | None = None) -> bool:
     hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in PurePosixPath(name).parts)
-    return not hidden and (_split(name)[1] in DATA_SUFFIXES or name.lower().endswith(".zip"))
+    is_named = _split(name)[1] in YAML_SUFFIXES and bool(re.search(r"ya\??ml", wanted or ""))
+    return not hidden and (_split(name)[1] in DATA_SUFFIXES or is_named or name.lower().endswith(".zip"))
 
 
-def _matches(source: Location) -> list[tuple[str, Location]]:
+def _matches(source: Location, wanted: str | None) -> list[tuple[str, Location]]:
     """Each file's relative name and place, in order of name."""
     wild = any(char in source.label for char in "*?[")
     if source.path.startswith(("http://", "https://")) or source.is_file():
@@ -122,7 +125,8 @@ def _matches(source: Location) -> list[tuple[str, Location]]:
             raise CompendiumError(
                 f"{source} does not exist. Give a file, a folder, a glob or a URL.{nearest(name, siblings)}"
             )
-    names = sorted(filter(_is_data, (Path(os.path.relpath(path, root or "/")).as_posix() for path in paths)))
+    relative = (Path(os.path.relpath(path, root or "/")).as_posix() for path in paths)
+    names = sorted(name for name in relative if _is_data(name, wanted))
     if not names:
         raise CompendiumError(f"{source} holds no data file. The types read are {' '.join(DATA_SUFFIXES)}.")
     return [(name, Location(f"{root}/{name}", name, source.fs)) for name in names]
@@ -151,7 +155,7 @@ def source_files(source: PathLike, wanted: str | None = None) -> Generator[Sourc
 
     Of several files, only those whose relative names match `wanted` are given, unless none does.
     """
-    found = _matches(Location.of(source))
+    found = _matches(Location.of(source), wanted)
     for name, file in [pair for pair in found if wanted and re.search(wanted, pair[0])] or found:
         with _local(file) as path:
             members = _zip_members(path)

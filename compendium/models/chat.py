@@ -1,52 +1,19 @@
 """OpenAI's chat completions API, which most servers speak."""
 
-import json
-import os
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from compendium.errors import CompendiumError
-from compendium.models.endpoint import BadResponse, Endpoint, endpoint_url
+from compendium.models.endpoint import BadResponse
+from compendium.models.messages import Completion, Message, as_object, calls_of, plain_calls, text_of, token_count
 
 ROUTE = "/chat/completions"
+REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 _STOP_REASONS = {
     **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
     **dict.fromkeys(("error", "abort", "aborted", "cancelled", "timeout", "insufficient_system_resource"), "error"),
     "content_filter": "content_filter",
 }
-
-
-class Completion(NamedTuple):
-    message: dict[str, Any]
-    finish_reason: str
-    prompt_tokens: int | None
-    completion_tokens: int | None
-
-
-def text_of(message: Mapping[str, Any]) -> str:
-    """A message's text, whether its content is a string, a list of parts or null. Reasoning parts are left out."""
-    content = message.get("content")
-    if content is None or isinstance(content, str):
-        return content or ""
-    if not isinstance(content, list) or not all(isinstance(part, dict) for part in content):
-        raise BadResponse("a message's content is neither text nor a list of parts")
-    return "".join(str(part.get("text", "")) for part in content if part.get("type", "text") in ("text", "output_text"))
-
-
-def calls_of(message: Mapping[str, Any]) -> list[dict[str, Any]]:
-    calls = message.get("tool_calls") or []
-    if not isinstance(calls, list) or not all(
-        isinstance(c, dict) and isinstance(c.get("function"), dict) for c in calls
-    ):
-        raise BadResponse("a message's tool_calls are not a list of function calls")
-    return calls
-
-
-def plain_calls(message: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
-    """Each call's name, and its arguments as text."""
-    pairs = ((call["function"].get("name"), call["function"].get("arguments") or "") for call in calls_of(message))
-    return tuple((str(name), given if isinstance(given, str) else json.dumps(given)) for name, given in pairs)
+_FIELDS = ("role", "content", "name", "tool_call_id", *REASONING)
 
 
 def stop_reason(finish_reason: object) -> str:
@@ -54,53 +21,55 @@ def stop_reason(finish_reason: object) -> str:
     return _STOP_REASONS.get(str(finish_reason).lower(), "stop")
 
 
-def _count(usage: Any, name: str) -> int | None:
-    count = usage.get(name) if isinstance(usage, dict) else None
-    return count if type(count) is int and 0 <= count < 1 << 40 else None
+def headers(key: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"} if key else {}
 
 
-def _parse(body: Any) -> Completion:
+def _sent(message: Message) -> Message:
+    sent = {name: message[name] for name in _FIELDS if name in message}
+    if isinstance(sent.get("content"), list):
+        sent["content"] = [{k: v for k, v in part.items() if k != "cache_control"} for part in sent["content"]]
+    for call, (name, given) in zip(calls_of(message), plain_calls(message), strict=True):
+        function = {"name": name, "arguments": given if as_object(given) else "{}"}
+        sent.setdefault("tool_calls", []).append(call | {"type": "function", "function": function})
+    return sent
+
+
+def _conversation(messages: list[Message]) -> list[Message]:
+    """A tool's result cannot hold an image here, so its images follow the results in a message of the user."""
+    sent: list[Message] = []
+    images: list[Any] = []
+    for at, message in enumerate(map(_sent, messages)):
+        if message["role"] == "tool" and isinstance(parts := message.get("content"), list):
+            images += [part for part in parts if part.get("type") == "image_url"]
+            message["content"] = [part for part in parts if part.get("type") != "image_url"] or "See the image."
+        sent.append(message)
+        if images and [following["role"] for following in messages[at + 1 : at + 2]] != ["tool"]:
+            sent.append({"role": "user", "content": images})
+            images = []
+    return sent
+
+
+def request(model: str, messages: list[Message], tools: list[Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    is_bare = len(messages) == 1 and isinstance(messages[0]["content"], str) and len(messages[0]) == 2
+    body = {**options, "model": model, "messages": messages if is_bare else _conversation(messages)}
+    if tools:
+        body["tools"] = [{name: value for name, value in tool.items() if name != "cache_control"} for tool in tools]
+    return body
+
+
+def parse(body: Any) -> Completion:
     try:
         choice = body["choices"][0]
         message, reason = choice["message"], choice.get("finish_reason")
-        kept = {"role": "assistant", "content": text_of(message)}
+        kept: Message = {"role": "assistant", "content": text_of(message)}
     except (LookupError, TypeError, AttributeError):
         raise BadResponse("the response holds no completion") from None
-    stop = stop_reason(reason)
-    if stop == "error" or choice.get("error") or not (reason or message.get("content") or calls_of(message)):
+    stop, calls = stop_reason(reason), calls_of(message)
+    if stop == "error" or choice.get("error") or not (reason or message.get("content") or calls):
         raise BadResponse("the server did not finish the completion")
-    extras = {name: message[name] for name in ("reasoning_content", "reasoning", "refusal") if message.get(name)}
-    calls = {"tool_calls": calls_of(message)} if calls_of(message) else {}
+    kept |= {name: message[name] for name in (*REASONING, "refusal") if message.get(name)}
+    if calls:
+        kept["tool_calls"] = [call | {"id": str(call.get("id") or f"call-{at}")} for at, call in enumerate(calls)]
     usage = body.get("usage")
-    return Completion(kept | extras | calls, stop, _count(usage, "prompt_tokens"), _count(usage, "completion_tokens"))
-
-
-@dataclass(frozen=True)
-class ChatModel:
-    endpoint: Endpoint
-    name: str
-    sampling: Mapping[str, Any]
-
-    async def complete(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> tuple[Completion, int]:
-        """The next message, and how many retries it took."""
-        request = {**self.sampling, "model": self.name, "messages": messages}
-        if tools:
-            request["tools"] = tools
-        return await self.endpoint.post(request, _parse)
-
-
-def chat_model(
-    name: str,
-    base_url: str,
-    key_env: str,
-    needs_key: bool,
-    sampling: Mapping[str, Any],
-    *,
-    timeout: float,
-    retries: int,
-) -> ChatModel:
-    key = os.environ.get(key_env, "").strip()
-    if needs_key and not key:  # It is not quoted, in case the key itself was given.
-        raise CompendiumError("The variable that the key's option names is not set. Give its name, not the key.")
-    endpoint = Endpoint(endpoint_url(base_url, ROUTE), key or None, key_env, timeout=timeout, retries=retries)
-    return ChatModel(endpoint, name, sampling)
+    return Completion(kept, stop, token_count(usage, "prompt_tokens"), token_count(usage, "completion_tokens"))

@@ -6,7 +6,7 @@ import random
 import re
 import time
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, Self, TypeVar
@@ -23,6 +23,11 @@ T = TypeVar("T")
 MAX_RESPONSE_BYTES = 64 << 20
 _FIRST_WAIT, _LONGEST_WAIT, _LONGEST_RETRY_AFTER = 0.2, 30.0, 600.0
 _BAD_KEY = re.compile(r"api[ _-]?key", re.IGNORECASE)
+_TOO_LONG = re.compile(
+    r"(?i)context[_ ](?:length|window|size|limit)|(?:prompt|input|request)(?: is)? too l(?:ong|arge)|too many tokens"
+    r"|max(?:imum)?[_ ]model[_ ]len|exceeds the maximum (?:number of tokens|length)|`inputs` tokens"
+)
+_FILTERED = re.compile(r"(?i)content[_ ](?:filter|policy|management)|invalid_prompt|usage polic")
 _NO_SUCH_MODEL = re.compile(
     r"model_not_found|(?:unknown|invalid|no such|not a valid) model|model.{0,120}(?:not found|not exist)", re.IGNORECASE
 )
@@ -31,11 +36,10 @@ _NO_SUCH_MODEL = re.compile(
 class EndpointError(Exception):
     """One request failed for good. Other attempts go on."""
 
-    def __init__(self, detail: str, retries: int, refused: bool) -> None:
+    def __init__(self, detail: str, refused: str | None) -> None:
         super().__init__(detail)
-        self.retries = retries
         self.refused = refused
-        """The server would not take what the request held, as when it is too long."""
+        """What the server would not take: the request's `length`, its `content`, or else the `request`."""
 
 
 class BadResponse(ValueError):
@@ -43,7 +47,7 @@ class BadResponse(ValueError):
 
 
 class _Failure(Exception):
-    def __init__(self, detail: str, wait: float | None = 0, refused: bool = False) -> None:
+    def __init__(self, detail: str, wait: float | None = 0, refused: str | None = None) -> None:
         super().__init__(detail)
         self.refused = refused
         self.wait = wait
@@ -70,10 +74,13 @@ def endpoint_url(base_url: str, route: str) -> URL:
 
 
 class Endpoint:
-    def __init__(self, url: URL, key: str | None, key_name: str, *, timeout: float, retries: int) -> None:
+    def __init__(
+        self, url: URL, key: str | None, key_name: str, headers: Mapping[str, str], *, timeout: float, retries: int
+    ) -> None:
         if key and not re.fullmatch(r"[!-~]+", key):
             raise CompendiumError(f"${key_name} holds a space or a character that no key has. Set it again.")
         self.url, self.key, self.key_name, self.timeout, self.retries = url, key, key_name, timeout, retries
+        self._headers = {name: value for name, value in headers.items() if not (url.user and name == "Authorization")}
         self.label = without_secrets(str(url))
         self.reached = self.worked = False
         # Asked once: aiohttp's own lookup costs a thread hop on every request.
@@ -81,12 +88,9 @@ class Endpoint:
         self._proxy = None if direct else urllib.request.getproxies().get(url.scheme)
 
     async def __aenter__(self) -> Self:
-        headers = {"Content-Type": "application/json"}
-        if self.key and not self.url.user:
-            headers["Authorization"] = f"Bearer {self.key}"
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
-            headers=headers,
+            headers={"Content-Type": "application/json", **self._headers},
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=self.timeout, sock_connect=30),
         )
@@ -95,15 +99,17 @@ class Endpoint:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
-    async def post(self, request: dict[str, Any], parse: Callable[[Any], T]) -> tuple[T, int]:
-        """The parsed reply and the number of retries. Raises `EndpointError`, or `CompendiumError` to stop the run."""
+    async def post(self, request: dict[str, Any], parse: Callable[[Any], T], on_retry: Callable[[], None] | None) -> T:
+        """The parsed reply. Raises `EndpointError`, or `CompendiumError` to stop the run."""
         body, retries = orjson.dumps(request), 0
         while True:
             try:
-                return await self._once(body, parse), retries
+                return await self._once(body, parse)
             except _Failure as failure:
                 if failure.wait is None or failure.wait > _LONGEST_RETRY_AFTER or retries >= self.retries:
-                    raise EndpointError(self._quoted(failure), retries, failure.refused) from None
+                    raise EndpointError(self._quoted(failure), failure.refused) from None
+                if on_retry:
+                    on_retry()
                 backoff = min(_FIRST_WAIT * 2 ** min(retries, 20), _LONGEST_WAIT)
                 # Jitter, so that attempts which failed together do not come back together.
                 await asyncio.sleep(max(failure.wait, backoff / 2) + random.random() * backoff / 2)
@@ -146,10 +152,12 @@ class Endpoint:
             return CompendiumError(f"{self.label} does not serve that model ({said}). Check the model's name.")
         if not self.worked and (status in (404, 405, 407, 501) or 300 <= status < 400):
             return CompendiumError(f"{self.label} answered {said}. Check the base URL (most end in /v1) and the model.")
+        # Some servers give this as a fault of their own. A limit on tokens per minute passes.
+        if status == 413 or (status != 429 and _TOO_LONG.search(text)):
+            return _Failure(said, None, "length")
         passing = status >= 500 or status in (408, 409, 425, 429)
-        return _Failure(
-            said, retry_after(response.headers.get("Retry-After")) if passing else None, status in (400, 413, 422)
-        )
+        refused = None if status not in (400, 422) else "content" if _FILTERED.search(text) else "request"
+        return _Failure(said, retry_after(response.headers.get("Retry-After")) if passing else None, refused)
 
     def _quoted(self, said: object) -> str:
         """Servers and libraries echo keys in their errors."""

@@ -15,8 +15,8 @@ import orjson
 
 from compendium.errors import CompendiumError, clip
 from compendium.grading.context import Fault
-from compendium.models.chat import ChatModel
 from compendium.models.endpoint import EndpointError
+from compendium.models.model import Model
 
 _TRIES = 3
 
@@ -45,7 +45,7 @@ class _Cache:
 
 
 class Judge:
-    def __init__(self, model: ChatModel) -> None:
+    def __init__(self, model: Model) -> None:
         self.model = model
         self.refusal: CompendiumError | None = None
         """Set when no call can work, as with a wrong key. The run stops, once the attempts in hand are stored."""
@@ -81,7 +81,7 @@ class Judge:
 
     async def _ask(self, key: str, messages: list[dict[str, str]], read: Callable[[str], object]) -> str:
         for _ in range(_TRIES):
-            reply = str((await self.model.complete(messages, []))[0].message["content"])
+            reply = str((await self.model.complete(messages, [])).message["content"])
             with suppress(ValueError):
                 read(reply)
                 self._cache.ask("insert or replace into replies values (?, ?)", key, reply)

@@ -5,8 +5,7 @@ from typing import Any
 
 from compendium.compiler.lowering import Compiler, encoding_names, why_skipped
 from compendium.compiler.targets.harbor import instruction, why_not
-from compendium.errors import CompendiumError, clip
-from compendium.spec.task import TaskSpec
+from compendium.errors import CompendiumError
 from compendium.store.dataset import Dataset
 from compendium.store.location import PathLike
 
@@ -28,7 +27,7 @@ def show(
     source = Dataset.open(dataset)
     if task is None and encoding is None and target is None:
         return _summary(source)
-    spec, named = _find(source, task)
+    spec, named = source.find(task)
     encoding = encoding or named
     if encoding is None and target is None:
         return {"spec": spec.model_dump(mode="json")}
@@ -37,7 +36,7 @@ def show(
     if encoding and len(encoding_names(encoding)) > 1:
         raise CompendiumError("`show` shows one lowering. Give --encoding one name.")
     if not usable:
-        reason = why_skipped(spec, (compiler.encodings or ["plain"])[0])
+        reason = why_skipped(spec, (compiler.encodings or ["plain"])[0], compiler.bind(spec))
         raise CompendiumError(f"Task {spec.id!r} has no such lowering: {reason}. Choose another --encoding.")
     lowering = compiler.lower(spec, usable[0], spec.digest)
     if target not in (None, "chat", "harbor"):
@@ -55,25 +54,3 @@ def _summary(source: Dataset) -> dict[str, Any]:
     tasks = [{"id": spec.id, "instructions": spec.steps[0].instructions} for spec in islice(source.specs(), _LISTED)]
     rejected = list(islice(source.rows("rejections", ["source_row", "reason", "detail"]), _LISTED))
     return {"dataset": counts | {"first_specs": tasks, "first_rejections": rejected}}
-
-
-def _find(source: Dataset, task: str | int | None) -> tuple[TaskSpec, str | None]:
-    """The spec, and the encoding if `task` is a lowering's id."""
-    first = next(source.specs())
-    if task is None:
-        return first, None
-    name = str(task)
-    task_id, _, encoding = name.rpartition(".")
-    for column, value, named in (("id", name, None), ("id", task_id, encoding)):
-        for spec in source.specs_where(column, value) if value else ():
-            return spec, named
-    if name.isdecimal() and len(name) < 18:
-        found = list(islice(source.specs_where("source_row", int(name)), 2))
-        if len(found) > 1:
-            raise CompendiumError(f"Row {name} fits several tasks ({found[0].id}, {found[1].id}). Give an id.")
-        if found:
-            return found[0], None
-        for row in source.rows("rejections", ["source_row", "reason", "detail"]):
-            if row["source_row"] == int(name):
-                raise CompendiumError(f"Row {name} was rejected as {row['reason']}: {row['detail']}.")
-    raise CompendiumError(f"{source.folder} has no task {clip(name)!r}. Give an id like {first.id!r}, or a source row.")

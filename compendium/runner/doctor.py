@@ -5,6 +5,7 @@ import shutil
 from typing import Any
 
 from compendium.environments.sandboxes import SANDBOXES, open_one
+from compendium.environments.tools.browser import why_no_browser
 from compendium.grading.context import Fault
 from compendium.grading.libraries import why_missing
 from compendium.grading.registry import RegistryError
@@ -13,6 +14,8 @@ _EXTRAS = {
     "math": ("math_verify", "grades expressions that exact arithmetic cannot settle"),
     "constraints": ("langdetect", "checks a reply's language"),
     "structured": ("jsonschema", "grades documents"),
+    "simulator": ("shellsim", "runs shell tasks with no sandbox"),
+    "mcp": ("mcp", "uses and serves tools over MCP"),
     "code": ("pytest", "runs pytest suites"),
 }
 
@@ -30,6 +33,7 @@ def doctor(*, sandbox_image: str | None = None) -> dict[str, Any]:
     found: dict[str, tuple[str | None, str]] = {"python": (None, platform.python_version())}
     found |= {name: (_sandbox(name, sandbox_image), "runs code") for name in SANDBOXES.names()}
     found |= {extra: (why_missing([module]), use) for extra, (module, use) in _EXTRAS.items()}
+    found["browser"] = why_no_browser(), "runs tasks that ship a site"
     no_harbor = "`harbor` is not on PATH. Only running an export needs it: pip install harbor, on Python 3.12 or later."
     found["harbor"] = None if shutil.which("harbor") else no_harbor, "is on PATH"
     return {

@@ -1,17 +1,28 @@
 """`compendium grade`: replies that were made elsewhere, or the attempts of an earlier run, become a run."""
 
-from collections import Counter, deque
-from collections.abc import Iterator
-from concurrent.futures import Future
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
+from compendium.agents.ledger import Limits
 from compendium.agents.scripted import replaying
-from compendium.compiler.lowering import Compiler, refuse_unsupported, why_skipped
+from compendium.compiler.bindings import cheapest, is_plain, refuse
+from compendium.compiler.lowering import Compiler, why_skipped
 from compendium.errors import CompendiumError, require_positive
+from compendium.grading.reply import Reply
 from compendium.grading.verdict import Verdict
+from compendium.models.model import helper_model
 from compendium.progress import progress_bar
-from compendium.runner.grading import JUDGE_KEY_ENV, Grading, GradingOptions, Needs, grading
-from compendium.runner.regrade import Changes, same_question, stored_responses
+from compendium.runner.attempts import Attempts, attempts
+from compendium.runner.binding import Binder, read_servers
+from compendium.runner.grading import JUDGE_KEY_ENV, GradingOptions, Needs, grading
+from compendium.runner.groups import add_group_rewards
+from compendium.runner.groups import group_reward as group_rule
+from compendium.runner.launch import replayed
+from compendium.runner.loop import in_order, run_to_end
+from compendium.runner.regrade import Changes, is_run, same_question, stored_responses
 from compendium.runner.responses import Response, Spool, file_responses, spooled
 from compendium.runner.tally import Tally
 from compendium.spec.attempt import Attempt
@@ -31,8 +42,12 @@ class _Item(NamedTuple):
     spec: TaskSpec
     lowering: Lowering
     sample: int
-    attempt: Attempt
     response: Response
+    attempt: Attempt | None
+    """None for an episode whose calls have yet to be made again."""
+
+
+_Graded = tuple[_Item, Attempt, Verdict]
 
 
 def grade(
@@ -41,12 +56,16 @@ def grade(
     output: PathLike,
     *,
     encoding: str | None = None,
+    binding: str | None = None,
     concurrency: int = 64,
+    retries: int = 7,
     sandbox: str | None = None,
     sandbox_image: str | None = None,
+    servers: Mapping[str, str] | None = None,
     judge_model: str | None = None,
     judge_base_url: str | None = None,
     judge_api_key_env: str = JUDGE_KEY_ENV,
+    group_reward: str | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
     """Grade `responses` against `dataset`, write the results, and return their summary.
@@ -55,14 +74,17 @@ def grade(
     here. Or it is a run, whose attempts are scored again with no call to their model; the summary then has `changes`.
     """
     require_positive(concurrency=concurrency)
-    options = GradingOptions.of(sandbox, sandbox_image, judge_model, judge_base_url, judge_api_key_env)
+    judge, rule = (
+        helper_model("judge", judge_model, judge_base_url, judge_api_key_env, retries),
+        group_rule(group_reward),
+    )
     source, given, folder = Dataset.open(dataset), Location.of(responses), Location.of(output)
-    earlier = None if given.is_file() or not find_manifest(given) else read_manifest(given, "run")
+    earlier = read_manifest(given, "run") if is_run(given) else None
     if "launch" in (find_manifest(folder) or {}):
         raise CompendiumError(f"{folder} holds a run, whose attempts would be lost. Give -o another folder.")
     if earlier and encoding:
         raise CompendiumError("A run's attempts keep their own encodings. Leave --encoding out.")
-    tally, changes, compiler = Tally(), Changes(), Compiler.for_dataset(source, None, None)
+    tally, changes, addresses = Tally(), Changes(), read_servers(servers)
     skipped: Counter[str] = Counter()
     lines = (
         stored_responses(source, given, earlier, skipped)
@@ -71,32 +93,63 @@ def grade(
     )
     with staged(folder, "run") as stage, spooled(source, lines) as spool, progress_bar(progress, "replies") as bar:
         results = ShardWriter(stage / "results", RESULTS)
-        with grading(options, _needs(spool), concurrency, (source.folder.path, given.path, stage.path)) as graders:
-            for (spec, lowering, sample, attempt, response), verdict in _graded(
-                _items(spool, compiler, skipped), graders
-            ):
+        options = GradingOptions.of(sandbox, sandbox_image, judge, binding, source, given, stage)
+        with ExitStack() as stack:
+            binder = Binder(stack.enter_context(closing(options.hosts)), binding, addresses, "replay")
+            graders = stack.enter_context(grading(options, _needs(spool, binder, bool(earlier)), concurrency))
+            maker = stack.enter_context(attempts(binder, graders, addresses, concurrency))
+
+            def take(graded: _Graded) -> None:
+                (spec, lowering, sample, response, _), attempt, verdict = graded
                 results.add(result_row(results.rows, lowering, spec.source.row, sample, attempt, verdict))
                 tally.add(verdict.status, verdict.reward, attempt.stop_reason, verdict.detail)
                 changes.add(lowering.id, sample, response.stored, verdict)
                 bar.update()
+                if graders.refusal:
+                    raise graders.refusal
+
+            compiler = Compiler.for_dataset(source, None, None, cheapest if earlier else binder)
+            run_to_end(_grade_all(_items(spool, compiler, skipped), maker, concurrency, take))
         if not results.rows:
             why = "; ".join(f"{count:,} skipped, as {reason}" for reason, count in skipped.items()) or "it has none"
             raise CompendiumError(f"No response in {given} can be graded: {why}. Check the dataset.")
         results.finish()
+        if rule:
+            add_group_rewards(stage, rule)
         about = {"dataset": source.identity(), "planned": results.rows, "skipped": dict(skipped), "judge": judge_model}
         about |= {"regraded": earlier.get("launch") or earlier.get("regraded")} if earlier else {}
-        write_manifest(stage, new_manifest("run", finished=True, **about, summary=tally.summary()))
+        write_manifest(
+            stage, new_manifest("run", finished=True, **about, group_reward=group_reward, summary=tally.summary())
+        )
     summary = {"run": str(folder), **tally.summary(), "skipped": dict(skipped)}
     return summary | {"changes": changes.summary()} if earlier else summary
 
 
-def _needs(spool: Spool) -> Needs:
+def _needs(spool: Spool, binder: Binder, is_stored: bool) -> Needs:
+    """A run holds its final states, so it needs no environment but that of its tests."""
     needs = Needs()
     for spec in spool.specs():
-        refuse_unsupported(spec)
+        if is_stored:
+            refuse(spec, binder.ungradable(spec))
+        else:
+            binder.check(spec)
+            needs.add_tools(spec)
         for encoding in spool.encodings:
             needs.add(spec, encoding)
     return needs
+
+
+def _attempt(spec: TaskSpec, lowering: Lowering, response: Response) -> Attempt | None:
+    known = response.attempt
+    if isinstance(response.content, list) and (known.get("submissions") or known.get("fault")):
+        return Attempt(response.content, (known.get("submissions") or [Reply()])[-1], **known)
+    if lowering.binding == "none" and is_plain(spec):
+        return replaying(lowering, response.content)._replace(**known)
+    if response.stored:
+        raise ValueError(
+            "the task now needs an environment that this attempt did not have. Give the dataset that was run"
+        )
+    return Attempt(lowering.messages, Reply(), **known) if known.get("fault") else None
 
 
 def _items(spool: Spool, compiler: Compiler, skipped: Counter[str]) -> Iterator[_Item]:
@@ -104,34 +157,43 @@ def _items(spool: Spool, compiler: Compiler, skipped: Counter[str]) -> Iterator[
         samples: Counter[str] = Counter()
         digest = spec.digest
         for response in responses:
-            if reason := why_skipped(spec, response.encoding):
+            if reason := why_skipped(spec, response.encoding, compiler.bind(spec)):
                 skipped[reason] += 1
                 continue
-            lowering = compiler.lower(spec, response.encoding, digest)
+            lowering, stored = compiler.lower(spec, response.encoding, digest), response.stored
+            if stored:
+                lowering = lowering._replace(id=stored["lowering_id"], binding=stored["binding"])
             try:
                 same_question(spec, digest, response)
-                # A request that failed left only its prompt.
-                attempt = replaying(lowering, response.content, may_be_silent=bool(response.attempt.get("fault")))
+                attempt = _attempt(spec, lowering, response)
             except ValueError as error:
                 raise CompendiumError(f"{response.where}: {error}.") from None
-            sample = response.stored["sample"] if response.stored else samples[response.encoding]
+            yield _Item(spec, lowering, stored["sample"] if stored else samples[response.encoding], response, attempt)
             samples[response.encoding] += 1
-            yield _Item(spec, lowering, sample, attempt._replace(**response.attempt), response)
 
 
-def _graded(items: Iterator[_Item], graders: Grading) -> Iterator[tuple[_Item, Verdict]]:
-    """In order, while many later ones are under way."""
-    waiting: deque[tuple[_Item, Verdict | Future[Verdict]]] = deque()
+async def _grade_all(
+    items: Iterator[_Item], maker: Attempts, concurrency: int, take: Callable[[_Graded], None]
+) -> None:
+    slots = asyncio.Semaphore(concurrency)
 
-    def finished(keep: int) -> Iterator[tuple[_Item, Verdict]]:
-        while waiting and (len(waiting) > keep or isinstance(first := waiting[0][1], Verdict) or first.done()):
-            item, verdict = waiting.popleft()
-            yield item, verdict if isinstance(verdict, Verdict) else verdict.result()
-            if graders.refusal:
-                raise graders.refusal
+    async def slowly(item: _Item) -> _Graded:
+        spec, lowering, _, response, attempt = item
+        async with slots:
+            if attempt is None:
+                item = item._replace(lowering=lowering._replace(binding=maker.binder.place(spec)))
+                attempt = await maker.make(replayed(spec, lowering, response), spec, item.lowering, Limits(10**9))
+            return item, attempt, await maker.grade(spec, lowering, attempt)
 
-    for item in items:
-        grader = item.spec.grader(item.lowering.encoding)
-        waiting.append((item, item.attempt.fault or graders.start(grader, item.attempt.submission)))
-        yield from finished(_MOST_WAITING)
-    yield from finished(0)
+    def graded(item: _Item) -> _Graded | Awaitable[_Graded]:
+        """Most verdicts need no task of their own."""
+        if (attempt := item.attempt) and attempt.submissions is None:
+            verdict = attempt.fault or maker.graders.at_once(
+                item.spec.grader(item.lowering.encoding), attempt.submission
+            )
+            if verdict:
+                return item, attempt, verdict
+        return slowly(item)
+
+    async with maker.ready():
+        await in_order(map(graded, items), _MOST_WAITING, take)

@@ -1,12 +1,15 @@
 """Runs many workers on one event loop, from ordinary code."""
 
 import asyncio
+import inspect
 import sys
-from collections.abc import Callable, Coroutine
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
+T = TypeVar("T")
 Work = Coroutine[Any, Any, None]
 
 
@@ -40,6 +43,29 @@ def run_to_end(work: Work) -> None:
                 loop.call_soon_threadsafe(task.cancel)
     finally:
         loop.close()
+
+
+async def in_order(work: Iterator[T | Awaitable[T]], most: int, take: Callable[[T], None]) -> None:
+    """Hand each result to `take` in order, while up to `most` later ones are under way."""
+    waiting: deque[Any] = deque()
+
+    async def hand_over(keep: int) -> None:
+        while waiting and (len(waiting) > keep or not asyncio.isfuture(waiting[0]) or waiting[0].done()):
+            take(await waiting[0] if asyncio.isfuture(waiting[0]) else waiting[0])
+            waiting.popleft()
+
+    try:
+        for count, item in enumerate(work):
+            waiting.append(asyncio.ensure_future(item) if inspect.isawaitable(item) else item)
+            await hand_over(most)
+            if not count % 64:
+                await asyncio.sleep(0)
+        await hand_over(0)
+    finally:
+        unfinished = [item for item in waiting if asyncio.isfuture(item)]
+        for item in unfinished:
+            item.cancel()
+        await asyncio.gather(*unfinished, return_exceptions=True)
 
 
 async def in_parallel(worker: Callable[[], Work], count: int) -> None:

@@ -1,7 +1,7 @@
 """The attempts of a run, in an order that depends only on its inputs, so that a position names one attempt."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -33,6 +33,8 @@ class Plan:
     compiler: Compiler
     samples: int
     limit: int | None
+    check: Callable[[TaskSpec], None]
+    """Refuses a task that cannot run."""
 
     @cached_property
     def _held(self) -> list[TaskSpec]:
@@ -49,9 +51,12 @@ class Plan:
         skipped: Counter[str] = Counter()
         lowerings, needs = 0, Needs()
         for spec in self._specs():
-            for encoding in self.compiler.encodings_of(spec, skipped):
+            if encodings := self.compiler.encodings_of(spec, skipped):
+                self.check(spec)
+                needs.add_tools(spec)
+            for encoding in encodings:
                 lowerings += 1
-                self.compiler.check_words(spec, encoding)
+                self.compiler.check(spec, encoding)
                 needs.add(spec, encoding)
         if not lowerings:
             raise nothing_to_lower(self.dataset, skipped)

@@ -2,23 +2,29 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+from compendium.errors import CompendiumError
+from compendium.grading.encodings import ENCODINGS
 from compendium.grading.encodings.source import SOURCE
 from compendium.grading.verdict import Status, Verdict
-from compendium.models.chat import text_of
-from compendium.runner.responses import Index, Response
+from compendium.models.messages import text_of
+from compendium.runner.responses import Index, Response, Spool, file_responses, spooled
 from compendium.runner.tally import Tally
+from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
 from compendium.store.dataset import Dataset
 from compendium.store.journal import read_so_far
 from compendium.store.location import Location
-from compendium.store.manifest import Manifest
+from compendium.store.manifest import Manifest, find_manifest, read_manifest
+from compendium.store.results import read_submissions
 
 _KEPT = ("stop_reason", "prompt_tokens", "completion_tokens", "retries", "seconds")
-_BEFORE = ("sample", "status", "reward", "task_digest")
-_NO_SUBMISSION = ("endpoint_failed", "no_oracle")
+_BEFORE = ("sample", "status", "reward", "task_digest", "lowering_id", "binding")
+_NO_SUBMISSION = ("no_oracle", "no_transcript")
+_EPISODE_METRICS = ("tool_errors", "cut_results", "unsupported_commands")
 _LISTED = 20
 
 
@@ -26,14 +32,18 @@ def stored_responses(
     dataset: Dataset, run: Location, manifest: Manifest, skipped: Counter[str]
 ) -> Iterator[tuple[int, Response]]:
     index = Index(dataset)
-    columns = ["task_id", "encoding", "messages", "reason", "detail", *_KEPT, *_BEFORE]
+    columns = ["task_id", "encoding", "messages", "submissions", "metrics", "reason", "detail", *_KEPT, *_BEFORE]
     for batch in read_so_far(run, None if manifest["finished"] else manifest["run_id"], columns):
         for row in batch.to_pylist():
             if row["task_id"] not in index.by_id:
                 skipped["its task is not in the dataset"] += 1
                 continue
             attempt = {name: row[name] for name in _KEPT}
-            if row["reason"] in _NO_SUBMISSION:
+            if row["submissions"]:
+                metrics = json.loads(row["metrics"] or "{}")
+                attempt["submissions"] = read_submissions(row["submissions"])
+                attempt["metrics"] = {name: metrics[name] for name in _EPISODE_METRICS if name in metrics}
+            if row["stop_reason"] == "error" or row["reason"] in _NO_SUBMISSION:
                 attempt["fault"] = Verdict(Status(row["status"]), reason=row["reason"], detail=row["detail"] or "")
             where, stored = f"{run}, task {row['task_id']}", {name: row[name] for name in _BEFORE}
             yield (
@@ -42,12 +52,46 @@ def stored_responses(
             )
 
 
+class Transcripts:
+    """Stored conversations, by the attempt that they belong to."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool, self._places = spool, Index(spool.dataset).by_id
+        self.encodings = [name for name in (*ENCODINGS.names(), SOURCE) if name in spool.encodings]
+        self.samples, self.tasks = max(spool.counts.values()), max(place for place, _ in spool.counts) + 1
+
+    def find(self, lowering: Lowering, sample: int) -> Response | None:
+        found = [one for one in self._spool.of(self._places[lowering.task_id]) if one.encoding == lowering.encoding]
+        return next((one for at, one in enumerate(found) if (one.stored or {}).get("sample", at) == sample), None)
+
+
+def is_run(given: Location) -> bool:
+    return not given.is_file() and bool(find_manifest(given))
+
+
+@contextmanager
+def transcripts_in(dataset: Dataset, given: Location, encoding: str | Sequence[str] | None) -> Iterator[Transcripts]:
+    skipped: Counter[str] = Counter()
+    if is_run(given):
+        lines = stored_responses(dataset, given, read_manifest(given, "run"), skipped)
+    else:
+        lines = file_responses(dataset, given.label, encoding if isinstance(encoding, str) else None, skipped)
+    with spooled(dataset, lines) as spool:
+        if not spool.counts:
+            raise CompendiumError(f"{given} holds no transcript of a task of {dataset.folder}. Check the dataset.")
+        yield Transcripts(spool)
+
+
 def same_question(spec: TaskSpec, digest: str, response: Response) -> None:
     """A verifier may have changed since the attempt, and the question may not. Raises `ValueError`."""
     if not response.stored or response.stored["task_digest"] == digest or isinstance(response.content, str):
         return
-    step, rule = spec.steps[0], spec.private.checks[0].source_rule
-    asked = [rule.prompt] if rule and response.encoding == SOURCE else [step.instructions, *step.choices]
+    asked: list[str] = []
+    for step, check in list(zip(spec.steps, spec.private.checks, strict=True))[
+        : len(response.attempt.get("submissions", "."))
+    ]:
+        rule = check.source_rule
+        asked += [rule.prompt] if rule and response.encoding == SOURCE else [step.instructions, *step.choices]
     prompt, at = "\n".join(text_of(message) for message in response.content if message.get("role") == "user"), 0
     for text in asked:
         if (at := prompt.find(text, at)) < 0:

@@ -9,6 +9,7 @@ from typing import IO, Any, NamedTuple
 
 from compendium.compiler.lowering import encoding_names
 from compendium.errors import CompendiumError, clip
+from compendium.grading.encodings import STATE
 from compendium.grading.verdict import infra_error
 from compendium.ingest.cells import MISSING, cell_text, lookup
 from compendium.ingest.readers import Layout, Row, read_rows
@@ -40,7 +41,11 @@ class Index:
         self.by_id: dict[str, int] = {}
         self.by_row: dict[int, int] = {}
         self.rows: list[int | None] = []
-        for place, spec in enumerate(dataset.rows("specs", ["id", "source_row"])):
+        self.of_states: set[int] = set()
+        """The tasks that have no encoding to name."""
+        for place, spec in enumerate(dataset.rows("specs", ["id", "source_row", "steps.list.element.answer_kind"])):
+            if all(step["answer_kind"] == "state" for step in spec["steps"]):
+                self.of_states.add(place)
             self.by_id[spec["id"]] = place
             self.by_row[spec["source_row"]] = _SEVERAL if spec["source_row"] in self.by_row else place
             self.rows.append(spec["source_row"])
@@ -95,7 +100,8 @@ def file_responses(
             try:
                 if row.problem:
                     raise ValueError(f"it {row.problem}; mend or remove it")
-                place, response = index.place(row.data), _response(row, where, encoding)
+                place = index.place(row.data)
+                response = _response(row, where, STATE if place in index.of_states and not encoding else encoding)
             except (ValueError, CompendiumError) as error:
                 raise CompendiumError(f"{where}: {str(error).rstrip('.')}.") from None
             if place is None:
@@ -110,9 +116,12 @@ class Spool:
     def __init__(self, dataset: Dataset, lines: Iterator[tuple[int, Response]], file: IO[bytes]) -> None:
         self.dataset, self.file = dataset, file
         self.encodings: set[str] = set()
+        self.counts: Counter[tuple[int, str]] = Counter()
+        """Of the responses to each task, by its place, in each encoding."""
         self._offsets: dict[int, list[int]] = {}
         for place, response in lines:
             self.encodings.add(response.encoding)
+            self.counts[place, response.encoding] += 1
             self._offsets.setdefault(place, []).append(file.tell())
             pickle.dump(response, file)
 
@@ -126,12 +135,15 @@ class Spool:
         response: Response = pickle.load(self.file)
         return response
 
+    def of(self, place: int) -> Iterator[Response]:
+        return map(self._stored, self._offsets.get(place, ()))
+
     def specs(self) -> Iterator[TaskSpec]:
         """Each task that has responses, in the dataset's order."""
         return (spec for _, spec in self._places())
 
     def by_task(self) -> Iterator[tuple[TaskSpec, Iterator[Response]]]:
-        return ((spec, map(self._stored, self._offsets[place])) for place, spec in self._places())
+        return ((spec, self.of(place)) for place, spec in self._places())
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What one agent did on one lowering."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from compendium.grading.reply import Reply
@@ -11,10 +12,13 @@ class Attempt(NamedTuple):
     """The whole conversation, prompt included."""
     submission: Reply
     stop_reason: str | None = "stop"
-    """`stop`, `length` (cut at the token limit), `max_turns`, `content_filter`, `refused` or `error`."""
+    """`stop`, `length` (cut at the token limit), the name of a limit, or another that docs/agents.md lists."""
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     retries: int = 0
     seconds: float | None = None
     fault: Verdict | None = None
     """Set when the attempt ended for a cause that is not the model's, so that there is nothing to grade."""
+    submissions: tuple[Reply, ...] | None = None
+    """One for each step that ran. None where the messages alone give them."""
+    metrics: Mapping[str, float] = {}

@@ -8,6 +8,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from compendium.errors import CompendiumError
+from compendium.spec import blobs
 from compendium.spec.record import Record
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
@@ -20,7 +21,7 @@ def _inside_root(path: str) -> str:
 
 
 class File(Record):
-    """Embedded as `text` or `base64`, or kept elsewhere at `uri`."""
+    """Embedded as `text` or `base64`, or kept elsewhere at `uri`. The URI `dataset:` is its dataset's `files/`."""
 
     path: Annotated[str, AfterValidator(_inside_root)]
     text: str | None = None
@@ -40,11 +41,26 @@ class File(Record):
             base64.b64decode(self.base64, validate=True)
         return self
 
+    @classmethod
+    def of(cls, path: str, data: bytes, executable: bool = False) -> Self:
+        """A large file is kept once for its dataset, however many tasks have it."""
+        if len(data) > blobs.EMBEDDED_BYTES:
+            return cls(path=path, uri=blobs.URI, sha256=blobs.keep(data), executable=executable)
+        try:
+            return cls(path=path, text=data.decode(), executable=executable)
+        except UnicodeDecodeError:
+            return cls(path=path, base64=base64.b64encode(data).decode(), executable=executable)
+
+    def hash(self) -> str:
+        return self.sha256 or hashlib.sha256(self.read()).hexdigest()
+
     def read(self) -> bytes:
         if self.text is not None:
             return self.text.encode()
         if self.base64 is not None:
             return base64.b64decode(self.base64)
+        if self.uri == blobs.URI:
+            return blobs.read(str(self.sha256))
         import fsspec
 
         with fsspec.open(self.uri, "rb") as file:

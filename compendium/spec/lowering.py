@@ -16,3 +16,5 @@ class Lowering(NamedTuple):
     tools: list[dict[str, Any]]
     limits: dict[str, int]
     tags: tuple[str, ...]
+    later: tuple[dict[str, Any], ...] = ()
+    """For each step after the first: its `messages` and `tools`, and whether it starts a `fresh` conversation."""

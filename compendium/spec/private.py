@@ -1,6 +1,7 @@
 """The part of a task that says what counts as right."""
 
 import dataclasses
+import hashlib
 import re
 from functools import cache
 from typing import Annotated, Any, Literal, Self
@@ -99,16 +100,42 @@ class Check(Record):
 
     verifier: VerifierSpec
     oracle: str | None
-    """A right answer, in no encoding. Null says that none is known."""
+    """A right answer, in no encoding. For a state, a shell script or a JSON list of calls. Null if none is known."""
     files: tuple[File, ...] = ()
     unchecked: tuple[str, ...] = ()
     """What the instructions ask for and the verifier does not check."""
     source_rule: SourceRule | None = None
 
 
+class Seed(Record):
+    """What a set of tools starts from."""
+
+    settings: dict[str, Any] = Field(default_factory=dict)
+    files: tuple[File, ...] = ()
+
+    def hash(self) -> str:
+        """The same however its files are kept."""
+        return hashlib.sha256(
+            canonical_json([self.settings, {file.path: file.hash() for file in self.files}])
+        ).hexdigest()
+
+
+class UserLine(Record):
+    """A scripted user says the first unused line that fits the agent's message, and leaves when none does."""
+
+    say: Annotated[str, Field(min_length=1)]
+    when: tuple[str, ...] = ()
+    """It fits a message that holds one of these phrases, in any case. Without them it fits any."""
+    ends: bool = False
+
+
 class Private(Record):
     checks: tuple[Check, ...]
     """One for each step."""
+    seeds: dict[str, Seed] = Field(default_factory=dict)
+    """By the name of the tools."""
     user_brief: str | None = None
+    """Who the user is and what they want, for a model that plays them."""
+    user_script: tuple[UserLine, ...] = ()
     row: str | None = None
     """The source row, as JSON text."""

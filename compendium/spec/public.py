@@ -1,6 +1,7 @@
 """The part of a task that a model may see."""
 
 import json
+import posixpath
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -57,25 +58,54 @@ class Step(Record):
         return self
 
 
+def _is_normal(path: str) -> str:
+    if not path.startswith("/") or path.startswith("//") or posixpath.normpath(path) != path or "\0" in path:
+        raise ValueError(f"{path!r} must be an absolute path with no '.', '..' or closing slash")
+    return path
+
+
+Folder = Annotated[str, AfterValidator(_is_normal)]
+
+
 class Workspace(Record):
     image: Annotated[str, Field(pattern=r"@sha256:[0-9a-f]{64}$")] | None = None
     build_context: tuple[File, ...] = ()
     """A Dockerfile and what it copies, in place of `image`."""
-    workdir: Annotated[str, Field(pattern="^/")] = "/app"
+    workdir: Folder = "/app"
     setup: tuple[str, ...] = ()
-    """Shell commands that run before the agent starts."""
+    """Shell commands that run before the agent starts, once the first step's files are in place."""
+    env: tuple[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*=[^\x00]*$")], ...] = ()
+    """Variables, as `NAME=value`."""
+    also: tuple[Folder, ...] = ()
+    """Folders beside `workdir` that are part of the final state."""
+    ignore: tuple[str, ...] = ()
+    """Patterns of paths that are not, such as `.git`."""
+    memory_mb: Annotated[int, Field(ge=64, le=1 << 20)] = 2048
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
         if self.image and self.build_context:
             raise ValueError("give an image or a build context, not both")
+        if self.build_context and "Dockerfile" not in (file.path for file in self.build_context):
+            raise ValueError("a build context needs a Dockerfile")
         return self
 
 
 class ToolInterface(Record):
-    name: str
+    """A set of tools with a state, which is fresh for each attempt."""
+
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
     version: str
     seed_hash: Sha256 | None = None
+    """Of its seed, which is in the private part."""
+    provider: str | None = None
+    """What serves it, if that has another name: a registered provider, `mcp`, `openenv` or `browser`."""
+    functions: tuple[Function, ...] = ()
+    """The tools to offer and their words. Without them, all that it has are offered in its own words."""
+
+    @property
+    def served_by(self) -> str:
+        return self.provider or self.name
 
 
 class Requirements(Record):

@@ -1,16 +1,20 @@
 """`TaskSpec`, the one stored record of what a task means, and `Rejection`, the record of a row that is not a task."""
 
 import hashlib
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, computed_field, model_validator
 
+from compendium.grading.encodings import STATE
 from compendium.grading.encodings.source import SOURCE
 from compendium.grading.grader import Grader
-from compendium.spec.files import encoded
+from compendium.grading.tree import to_json
+from compendium.spec.files import File, encoded
 from compendium.spec.private import Private, VerifierSpec
-from compendium.spec.public import PublicTask, Requirements, Step
+from compendium.spec.public import PublicTask, Requirements, Step, Workspace
 from compendium.spec.record import Record, canonical_json
+from compendium.spec.rooms import oracle_commands, room_of, tree_of
 from compendium.spec.tags import spec_tags
 
 # Ids become folder names, in Harbor among other places.
@@ -98,7 +102,27 @@ class TaskSpec(Record):
             question = "".join(f"[{turn.role}]\n{turn.content}\n\n" for turn in asked.messages) + f"[user]\n{question}"
         files = encoded(check.files) if check.files else None
         kind, version, settings = verifier.kind, verifier.version, verifier.settings
-        return Grader(asked.answer_kind, encoding, kind, version, settings, rule, question, check.oracle, files)
+        grader = Grader(asked.answer_kind, encoding, kind, version, settings, rule, question, check.oracle, files)
+        if asked.answer_kind != "state":
+            return grader
+        return grader._replace(encoding=STATE, room=room_of(self.public())._asdict(), solution=self.solution(step))
+
+    def solution(self, last: int) -> list[dict[str, Any]] | None:
+        """For each step up to `last`, the files that it adds and the oracle's commands. None if some are not known."""
+        workdir, moves = (self.requirements.workspace or Workspace()).workdir, []
+        for number, (step, check) in enumerate(zip(self.steps[: last + 1], self.private.checks, strict=False)):
+            if step.answer_kind == "state" and check.oracle is None:
+                return None
+            commands = oracle_commands(check.oracle or "[]") if step.answer_kind == "state" else []
+            moves.append({"files": to_json(tree_of(step.files if number else (), workdir)), "commands": commands})
+        return moves
+
+    def files(self) -> Iterator[File]:
+        """Every file that it has, public or private."""
+        for step, check in zip(self.steps, self.private.checks, strict=True):
+            yield from (*step.files, *step.images, *check.files)
+        yield from self.requirements.workspace.build_context if self.requirements.workspace else ()
+        yield from (file for seed in self.private.seeds.values() for file in seed.files)
 
 
 _MEANING = {"steps", "requirements", "success", "private"}

@@ -1,16 +1,18 @@
-"""A dataset: `manifest.json`, `specs/*.parquet` and `rejections/*.parquet`."""
+"""A dataset: `manifest.json`, `specs/*.parquet`, `rejections/*.parquet`, and large files in `files/`."""
 
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import orjson
 import pyarrow as pa
 from pydantic import ValidationError
 
-from compendium.errors import CompendiumError, explain
+from compendium.errors import CompendiumError, clip, explain
+from compendium.spec import blobs
 from compendium.spec.private import Private
 from compendium.spec.record import canonical_json
 from compendium.spec.task import Rejection, TaskSpec
@@ -32,6 +34,7 @@ class DatasetWriter:
         self.rejections = ShardWriter(folder / "rejections", REJECTIONS)
         self.reasons: Counter[str] = Counter()
         self._hash = hashlib.sha256()
+        self._files: set[str] = set()
 
     def add(self, record: TaskSpec | Rejection) -> None:
         if isinstance(record, Rejection):
@@ -42,7 +45,12 @@ class DatasetWriter:
         row["source_row"] = record.source.row
         row["private"] = canonical_json(record.private.model_dump(exclude_defaults=True)).decode()
         self._hash.update(f"{record.id} {row['digest']}\n".encode())
-        self.specs.add(orjson.dumps(row))
+        line = orjson.dumps(row)
+        self.specs.add(line)
+        for file in record.files() if blobs.URI.encode() in line else ():
+            if file.uri == blobs.URI and file.sha256 not in self._files:
+                self._files.add(file.hash())
+                (self.folder / "files" / file.hash()).write(file.read())
 
     def finish(self, **about: Any) -> Manifest:
         self.specs.finish()
@@ -66,6 +74,10 @@ class Dataset:
     manifest: Manifest
     export: Manifest | None = None
     """The manifest of the export that the dataset was found in."""
+
+    def __post_init__(self) -> None:
+        files = self.folder / "files"
+        blobs.offer(files.path, lambda name: (files / name).read() if (files / name).is_file() else None)
 
     @classmethod
     def open(cls, where: PathLike) -> "Dataset":
@@ -104,6 +116,29 @@ class Dataset:
                         if cell == value:
                             yield self.spec_of(batch.slice(at, 1).drop_columns("source_row").to_pylist()[0])
 
+    def find(self, task: str | int | None) -> tuple[TaskSpec, str | None]:
+        """The spec, and the encoding if `task` is a lowering's id."""
+        first = next(self.specs())
+        if task is None:
+            return first, None
+        name = str(task)
+        task_id, _, encoding = name.rpartition(".")
+        for column, value, named in (("id", name, None), ("id", task_id, encoding)):
+            for spec in self.specs_where(column, value) if value else ():
+                return spec, named
+        if name.isdecimal() and len(name) < 18:
+            found = list(islice(self.specs_where("source_row", int(name)), 2))
+            if len(found) > 1:
+                raise CompendiumError(f"Row {name} fits several tasks ({found[0].id}, {found[1].id}). Give an id.")
+            if found:
+                return found[0], None
+            for row in self.rows("rejections", ["source_row", "reason", "detail"]):
+                if row["source_row"] == int(name):
+                    raise CompendiumError(f"Row {name} was rejected as {row['reason']}: {row['detail']}.")
+        raise CompendiumError(
+            f"{self.folder} has no task {clip(name)!r}. Give an id like {first.id!r}, or a source row."
+        )
+
     def spec_of(self, row: dict[str, Any]) -> TaskSpec:
         try:
             row["private"] = Private.model_validate_json(row["private"])
@@ -114,7 +149,8 @@ class Dataset:
             ) from None
 
     def copy_to(self, folder: Location) -> None:
-        for shard in self._shards("specs") + self._shards("rejections"):
+        files = [f"files/{name}" for name in (self.folder / "files").names()]
+        for shard in self._shards("specs") + self._shards("rejections") + files:
             (folder / shard).write((self.folder / shard).read())
         write_manifest(folder, self.manifest)
 

@@ -8,6 +8,7 @@ import orjson
 import pyarrow as pa
 
 from compendium.grading.bundle import grader_version
+from compendium.grading.reply import Reply
 from compendium.grading.verdict import Verdict
 from compendium.spec.attempt import Attempt
 from compendium.spec.lowering import Lowering
@@ -24,6 +25,7 @@ RESULTS = pa.schema(
         "encoding": _TEXT,
         "status": _TEXT,
         "reward": pa.float64(),
+        "group_reward": pa.float64(),
         "reason": _TEXT,
         "answer": _TEXT,
         "detail": _TEXT,
@@ -32,6 +34,7 @@ RESULTS = pa.schema(
         "stop_reason": _TEXT,
         "messages": _TEXT,
         "files": _TEXT,
+        "submissions": _TEXT,
         "prompt_tokens": _INT,
         "completion_tokens": _INT,
         "retries": _INT,
@@ -50,6 +53,24 @@ def _json(value: Any) -> bytes:
         return orjson.dumps(value)
     except orjson.JSONEncodeError:  # Half of a surrogate pair, which UTF-8 cannot hold.
         return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+
+
+def _stored(submissions: Sequence[Reply]) -> str:
+    """A state is JSON already, and stays so, for those who query it. Only ASCII keeps any file's name."""
+    plain = (
+        json.dumps({"text": reply.text, "files": dict(reply.files), "calls": reply.calls}) for reply in submissions
+    )
+    states = (reply.state or "null" for reply in submissions)
+    return (
+        "[" + ", ".join(f'{fields[:-1]}, "state": {state}}}' for fields, state in zip(plain, states, strict=True)) + "]"
+    )
+
+
+def read_submissions(stored: str) -> tuple[Reply, ...]:
+    return tuple(
+        Reply(one["text"], one["files"], tuple(map(tuple, one["calls"])), one["state"] and json.dumps(one["state"]))
+        for one in json.loads(stored)
+    )
 
 
 def result_row(
@@ -74,6 +95,7 @@ def result_row(
             "stop_reason": attempt.stop_reason,
             "messages": _json(attempt.messages).decode(),
             "files": _json(dict(files)).decode() if files else None,
+            "submissions": None if attempt.submissions is None else _stored(attempt.submissions),
             "prompt_tokens": attempt.prompt_tokens,
             "completion_tokens": attempt.completion_tokens,
             "retries": attempt.retries,

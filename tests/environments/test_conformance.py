@@ -5,14 +5,12 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 import uuid
 from pathlib import Path
 
 import pytest
 
 import compendium
-from compendium.environments.docker import LABEL
 from compendium.environments.sandboxes import SANDBOXES, open_sandbox
 from compendium.grading.context import Services
 from compendium.grading.grader import Grader
@@ -20,6 +18,7 @@ from compendium.grading.reply import Reply
 from tests.support.examples import import_example
 from tests.support.files import table, write_lines
 from tests.support.needs import ROOT, sandbox_options
+from tests.support.processes import containers_of, processes_with, wait_until
 
 pytestmark = pytest.mark.parametrize("name", SANDBOXES.bundled)
 
@@ -32,28 +31,6 @@ def grade(name, executors):
         return grader.grade(Reply(files={"answer.txt": code}), Services(executors(name)))
 
     return verdict
-
-
-def processes_with(marker):
-    found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
-        try:
-            found += [path.parent.name] * (marker.encode() in path.read_bytes())
-        except OSError:
-            continue
-    return found
-
-
-def containers_of(process):
-    listed = subprocess.check_output(["docker", "ps", "-a", "--format", f'{{{{.Label "{LABEL}"}}}}'], text=True)
-    return [owner for owner in listed.split() if owner.endswith(f"/{process}")]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_it_sees_nothing_of_the_host(grade, tmp_path, monkeypatch):

@@ -15,11 +15,17 @@ def example(request):
 def dataset(example, tmp_path_factory):
     folder = tmp_path_factory.mktemp("example") / "dataset"
     import_example(example, folder)
-    if next(compendium.read_specs(folder)).steps[0].answer_kind == "code":
+    spec = next(compendium.read_specs(folder))
+    if spec.steps[0].answer_kind == "code" or spec.requirements.capabilities or spec.requirements.tools:
         program("bwrap")
+    if "browser" in spec.requirements.capabilities:
+        program("chromium")
     return folder
 
 
 @pytest.fixture
-def judge(serve):
-    return serve(fair_judge)
+def judge(example, serve, request):
+    """Its `judging` has all that grading and running an example need from the launch."""
+    server = serve(fair_judge)
+    server.judging |= {"servers": {"game": request.getfixturevalue("openenv_server")}} if "openenv" in example else {}
+    return server

@@ -1,6 +1,6 @@
 """Rows read = specs + rejections. Attempts planned = result rows, each exactly once."""
 
-import random
+import itertools
 import signal
 import subprocess
 import sys
@@ -21,15 +21,16 @@ def test_every_source_row(example, tmp_path):
 
 
 def test_every_attempt_across_faults(dataset, judge, serve, tmp_path):
-    dice = random.Random(0)
-    model = serve(lambda request: dice.choice(["1", Raw(500)]))
-    launch = {"encoding": "all", "samples": 4, "retries": 0, **model.launch, **judge.judging}
+    replies = itertools.cycle(["1", Raw(500), "1"])
+    model = serve(lambda request: next(replies))
+    launch = {"encoding": "all", "samples": 4, "concurrency": 4, "retries": 0, **model.launch, **judge.judging}
     first = compendium.run(dataset, tmp_path / "run", **launch)
-    model.script, asked = lambda request: "1", len(model.requests)
+    model.script = lambda request: "1"
     second = compendium.run(dataset, tmp_path / "run", **launch)
     keys = [(row["lowering_id"], row["sample"]) for row in table(tmp_path / "run")]
     assert len(keys) == len(set(keys)) == first["attempts"]
-    assert len(model.requests) - asked == first["statuses"]["infra_error"] > second["statuses"]["infra_error"] == 0
+    assert second["attempts"] - second["resumed"] == first["statuses"]["infra_error"] > 0
+    assert second["statuses"]["infra_error"] == 0
 
 
 @pytest.mark.parametrize(("ending", "code"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])

@@ -5,9 +5,10 @@ import pytest
 import compendium
 from compendium.grading.reply import MAX_REPLY_CHARS
 from compendium.spec.private import VerifierSpec
+from tests.support.examples import exported
 from tests.support.files import store, table, write_lines
 from tests.support.harbor import grade_in_task
-from tests.support.server import Raw
+from tests.support.server import Raw, calling
 
 
 def outcomes(run):
@@ -24,18 +25,21 @@ def test_a_failing_endpoint(dataset, fault, judge, serve, tmp_path):
     assert outcomes(tmp_path / "run") == {("infra_error", None)}
 
 
-def test_a_verifier_that_is_not_installed(dataset, tmp_path):
+def test_a_verifier_that_is_not_installed(dataset, judge, tmp_path):
     spec = next(compendium.read_specs(dataset))
-    check = spec.private.checks[0].model_copy(
-        update={"verifier": VerifierSpec(kind="elsewhere"), "oracle": spec.private.checks[0].oracle or "1"}
+    checks = tuple(
+        check.model_copy(update={"verifier": VerifierSpec(kind="elsewhere"), "oracle": check.oracle or "1"})
+        for check in spec.private.checks
     )
-    broken = spec.model_copy(update={"private": spec.private.model_copy(update={"checks": (check,)})})
-    compendium.lower(store(tmp_path / "broken", [broken]), tmp_path / "export", target="harbor", encoding="all")
+    broken = store(
+        tmp_path / "broken", [spec.model_copy(update={"private": spec.private.model_copy(update={"checks": checks})})]
+    )
     for agent in ("oracle", "null"):
-        assert "elsewhere" in compendium.run(tmp_path / "export", tmp_path / agent, agent=agent)["first_fault"]
+        assert "elsewhere" in compendium.run(broken, tmp_path / agent, agent=agent, **judge.judging)["first_fault"]
         assert outcomes(tmp_path / agent) == {("invalid_task", None)}
-    verdict, reward = grade_in_task(next((tmp_path / "export" / "tasks").iterdir()), "1", tmp_path)
-    assert (verdict["status"], reward) == ("invalid_task", None)
+    if export := exported(broken, tmp_path / "export", "harbor"):
+        verdict, reward = grade_in_task(next((export / "tasks").iterdir()), "1", tmp_path)
+        assert (verdict["status"], reward) == ("invalid_task", None)
 
 
 def test_a_hostile_reply(dataset, judge, tmp_path):
@@ -43,9 +47,28 @@ def test_a_hostile_reply(dataset, judge, tmp_path):
     replies = ["\0", "9" * 10_000, "[" * 10_000, "\\boxed{" * 5_000, '{"answer": ' * 5_000, "1" * (MAX_REPLY_CHARS + 1)]
     lines = [
         {"task_id": spec.id, "encoding": encoding, "response": reply}
-        for encoding in ("plain", "boxed", "json", "xml", "file", "tool_call")
-        for reply in replies
+        for encoding in ("plain", "boxed", "json", "xml", "file", "tool_call", "state")
+        for reply in (replies if len(spec.steps) == 1 and encoding != "state" else replies[-2:])
     ]
     compendium.grade(dataset, write_lines(tmp_path / "responses.jsonl", lines), tmp_path / "run", **judge.judging)
     assert {status for status, _ in outcomes(tmp_path / "run")} <= {"graded", "extraction_error"}
     assert spec.steps[0].answer_kind == "prose" or ("graded", 1) not in outcomes(tmp_path / "run")
+
+
+def test_hostile_tool_calls(dataset, judge, serve, tmp_path):
+    def script(request):
+        if request["messages"][-1]["role"] == "tool" or not request.get("tools"):
+            return "No idea."
+        tools = [tool["function"] for tool in request["tools"][:8]]
+        odd = [
+            dict.fromkeys(t["parameters"].get("properties", ()), value)
+            for t in tools
+            for value in ("\0(\ud800", [1e99])
+        ]
+        calls = [(tools[at // 2]["name"], given) for at, given in enumerate(odd)]
+        return calling(*calls, (tools[0]["name"], "[" * 9999), (tools[0]["name"], "NaN"), ("", ""))
+
+    compendium.run(
+        dataset, tmp_path / "run", encoding="file,json,state", limit=1, **serve(script).launch, **judge.judging
+    )
+    assert {status for status, _ in outcomes(tmp_path / "run")} <= {"graded", "extraction_error"}

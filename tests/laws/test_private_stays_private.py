@@ -7,8 +7,10 @@ import pytest
 import compendium
 from compendium.compiler.targets import TARGETS
 from compendium.spec.files import File
-from compendium.spec.private import Check, Private, VerifierSpec
+from compendium.spec.private import Check, VerifierSpec
+from tests.support.examples import exported
 from tests.support.files import store, tree
+from tests.support.server import calling
 
 MARKER = "PLANTED7391"
 # What a target keeps from the agent.
@@ -22,7 +24,8 @@ def planted(spec):
         files=(File(path=f"{MARKER}.txt", text=MARKER),),
         unchecked=(MARKER,),
     )
-    private = Private(checks=(check,) * len(spec.steps), user_brief=MARKER, row=json.dumps(MARKER))
+    secrets = {"checks": (check,) * len(spec.steps), "user_brief": MARKER * spec.requirements.user or None}
+    private = spec.private.model_copy(update=secrets | {"row": json.dumps(MARKER)})
     return spec.model_copy(update={"private": private})
 
 
@@ -33,15 +36,26 @@ def marked(dataset, tmp_path):
 
 @pytest.mark.parametrize("target", TARGETS.bundled)
 def test_in_exports(marked, target, tmp_path):
-    compendium.lower(marked, tmp_path / "export", target=target, encoding="all")
+    if not exported(marked, tmp_path / "export", target):
+        return
     public = {path: data for path, data in tree(tmp_path / "export").items() if HIDDEN.isdisjoint(path.split("/"))}
     assert len(public) > 1
     assert [path for path, data in public.items() if MARKER in path or MARKER.encode() in data] == []
     assert MARKER in next(compendium.read_specs(tmp_path / "export")).model_dump_json()
 
 
-def test_in_requests(marked, serve, tmp_path):
-    model = serve(lambda request: "No idea.")
-    result = compendium.run(marked, tmp_path / "run", encoding="all", **model.launch)
-    assert len(model.requests) == result["attempts"] > 0
+def test_in_requests_and_tool_results(marked, judge, serve, tmp_path):
+    def pries(request):
+        """Calls each tool once. A shell searches all that it can write to or that is made for it."""
+        if request["messages"][-1]["role"] == "tool" or not request.get("tools"):
+            return "No idea."
+        search = (
+            "env; ls -R /app /tests /logs /tmp; grep -rs . /app /tests /logs /tmp; cat /proc/*/cmdline | tail -c 999"
+        )
+        names = [tool["function"]["name"] for tool in request["tools"]]
+        return calling(*((name, {"command": search} if name == "bash" else {}) for name in names))
+
+    model = serve(pries)
+    result = compendium.run(marked, tmp_path / "run", encoding="all", **model.launch, **judge.judging)
+    assert len(model.requests) >= result["attempts"] > 0
     assert MARKER not in json.dumps([model.requests, model.seen])

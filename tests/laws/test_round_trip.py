@@ -49,5 +49,6 @@ def test_any_answer(name, kind, answer):
 
 def test_every_oracle_has_every_encoding_of_its_kind(dataset):
     for spec in compendium.read_specs(dataset):
-        carriers = [name for name in ENCODINGS.bundled if spec.steps[0].answer_kind in ENCODINGS[name].kinds]
+        kinds = {step.answer_kind for step in spec.steps} - {"state"} or {"state"}
+        carriers = [name for name in ENCODINGS.bundled if kinds <= ENCODINGS[name].kinds]
         assert Compiler("all").encodings_of(spec) == carriers

@@ -1,28 +1,39 @@
 """One submission gets one verdict in every encoding and target."""
 
 import compendium
-from compendium.agents.scripted import giving
+from compendium.agents.scripted import oracle_messages
 from compendium.compiler.lowering import Compiler
 from compendium.compiler.targets import TARGETS
 from compendium.grading.encodings import ENCODINGS
 from compendium.grading.reply import ANSWER_FILE
+from tests.support.examples import exported
 from tests.support.files import table, write_lines
 from tests.support.harbor import grade_anywhere
 
 OTHERS = {
     "action": ['[{"name": "other", "arguments": {}}]', '[{"name": "other", "arguments": "{"}]'],
     "code": ["print(987654)", "raise SystemExit"],
+    "state": ["[]", '[{"name": "other"}]'],
     "prose": ["No, THANKS", "good morning to you and your family"],
 }
 
 
+def said(spec, lowering, answers):
+    """The messages of an agent that gives each step its answer. For a state, an answer is its oracle's moves."""
+    checks = [
+        check.model_copy(update={"oracle": answer}) for check, answer in zip(spec.private.checks, answers, strict=True)
+    ]
+    private = spec.private.model_copy(update={"checks": tuple(checks)})
+    return oracle_messages(spec.model_copy(update={"private": private}), lowering.encoding)
+
+
 def submissions(dataset):
-    """(spec, answer, lowering, reply) for the right answer and others, in every encoding."""
+    """(spec, answers, lowering, messages) for the right answers and others, in every encoding."""
     for spec in compendium.read_specs(dataset):
-        oracle, kind = spec.private.checks[0].oracle, spec.steps[0].answer_kind
-        for answer in filter(None, [oracle, *OTHERS.get(kind, ["987654", f"**{oracle}**"])]):
+        *earlier, last = (check.oracle for check in spec.private.checks)
+        for answer in filter(None, [last, *OTHERS.get(spec.steps[-1].answer_kind, ["987654", f"**{last}**"])]):
             for lowering in Compiler("all").lowerings(spec):
-                yield spec, answer, lowering, ENCODINGS[lowering.encoding].encode(answer, kind)
+                yield spec, answer, lowering, said(spec, lowering, [*earlier, answer])
 
 
 def outcome(verdict):
@@ -31,8 +42,8 @@ def outcome(verdict):
 
 def graded(dataset, cases, judge, scratch):
     lines = [
-        {"task_id": spec.id, "encoding": lowering.encoding, "response": giving(lowering, reply).messages}
-        for spec, _, lowering, reply in cases
+        {"task_id": spec.id, "encoding": lowering.encoding, "response": messages}
+        for spec, _, lowering, messages in cases
     ]
     compendium.grade(dataset, write_lines(scratch / "responses.jsonl", lines), scratch / "run", **judge.judging)
     return [outcome(row) for row in table(scratch / "run")]
@@ -43,7 +54,7 @@ def test_in_every_encoding(dataset, judge, tmp_path):
     for (spec, answer, _, _), verdict in zip(cases, graded(dataset, cases, judge, tmp_path), strict=True):
         verdicts.setdefault((spec.id, answer), set()).add(verdict)
     assert {key: found for key, found in verdicts.items() if len(found) > 1} == {}
-    assert {verdict[:2] for (verdict,) in verdicts.values()} >= {("graded", 0), ("graded", 1)}
+    assert {verdict[:2] for (verdict,) in verdicts.values()} > {("graded", 1)}
 
 
 def test_in_every_target(dataset, judge, tmp_path):
@@ -51,8 +62,11 @@ def test_in_every_target(dataset, judge, tmp_path):
     cases = [case for case in cases if case[0] == cases[0][0] and case[2].encoding != "tool_call"]
     expected = graded(dataset, cases, judge, tmp_path)
     for target in TARGETS.bundled:
-        compendium.lower(dataset, tmp_path / target, target=target, encoding="all")
-        assert graded(tmp_path / target, cases, judge, tmp_path) == expected
-    for (_, _, lowering, reply), verdict in list(zip(cases, expected, strict=True))[::3]:
+        if exported(dataset, tmp_path / target, target):
+            assert graded(tmp_path / target, cases, judge, tmp_path) == expected
+    for (spec, answer, lowering, _), verdict in (
+        list(zip(cases, expected, strict=True))[::3] * (tmp_path / "harbor").exists()
+    ):
+        reply = ENCODINGS[lowering.encoding].encode(answer, spec.steps[0].answer_kind)
         task, text = tmp_path / "harbor" / "tasks" / lowering.id, reply.files.get(ANSWER_FILE, reply.text)
         assert outcome(grade_anywhere(task, text, tmp_path, judge)) == verdict

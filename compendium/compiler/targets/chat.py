@@ -14,6 +14,8 @@ def write(job: ExportJob) -> dict[str, Any]:
     with (job.folder / "rollouts.jsonl").open("wb") as file:
         for spec, lowering in job.lowerings(None):
             config = lowering._asdict()
+            if not lowering.later:
+                del config["later"]
             config["private"] = {"dataset": "dataset", "task_id": spec.id, "digest": config.pop("task_digest")}
             file.write(orjson.dumps(config, option=orjson.OPT_APPEND_NEWLINE))
     return {}

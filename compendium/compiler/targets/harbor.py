@@ -8,7 +8,9 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from compendium.compiler.bindings import is_plain
 from compendium.compiler.lowering import Compiler, oracle_reply
+from compendium.compiler.prompts import as_one_text
 from compendium.compiler.targets import ExportJob
 from compendium.errors import CompendiumError
 from compendium.grading.bundle import grader_version, grader_zip
@@ -28,9 +30,7 @@ ANSWER_PATH = f"/logs/artifacts/{ANSWER_FILE}"
 
 def instruction(compiler: Compiler, spec: TaskSpec, encoding: str) -> str:
     """Harbor has one instruction and no final message, so earlier turns are quoted and the reply goes to a file."""
-    *earlier, last = compiler.messages(spec, encoding, ANSWER_PATH)
-    parts = [f"[{message['role']}]\n{message['content']}" for message in earlier]
-    parts.append(f"[user]\n{last['content']}" if earlier else last["content"].rstrip("\n"))
+    parts = [as_one_text(compiler.messages(spec, encoding, ANSWER_PATH))]
     if encoding != "file":
         parts.append(compiler.words.reply_in_file(ANSWER_PATH))
     text = "\n\n".join(parts) + "\n"
@@ -116,6 +116,8 @@ class _Writer:
 
 
 def why_not(spec: TaskSpec, encoding: str) -> str | None:
+    if not is_plain(spec) or spec.steps[0].images:
+        return "the Harbor target carries no steps, workspaces, tools, users or images"
     is_native = spec.steps[0].functions and encoding in (TOOL_CALL, SOURCE)
     return "a stock Harbor agent cannot answer with a native tool call; use json or xml" if is_native else None
 

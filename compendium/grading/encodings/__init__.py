@@ -9,7 +9,7 @@ from compendium.grading.reply import Decoded, NoAnswer, Reply
 
 SHORT_KINDS = frozenset({"number", "math", "choice", "text"})
 """Answer kinds that are one short value."""
-TOOL_CALL = "tool_call"
+TOOL_CALL, STATE = "tool_call", "state"
 
 
 class Encoding(Protocol):
@@ -31,5 +31,6 @@ ENCODINGS: Registry[Encoding] = Registry(
         "xml": "compendium.grading.encodings.xml:XML",
         "file": "compendium.grading.encodings.file:FILE",
         TOOL_CALL: "compendium.grading.encodings.tool_call:NATIVE",
+        STATE: "compendium.grading.encodings.state:FINAL_STATE",
     },
 )

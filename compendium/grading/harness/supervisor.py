@@ -17,7 +17,7 @@ CHANNEL = 3, 4
 _LOOK_EVERY = 0.05
 
 
-def _usage(user: int) -> tuple[float, int, int]:
+def usage(user: int) -> tuple[float, int, int]:
     """The CPU seconds, resident bytes and threads of the program's processes."""
     ticks = pages = threads = 0
     for name in os.listdir("/proc"):
@@ -45,7 +45,7 @@ def _watch(program: int, user: int, printed: int, seconds: float, memory: int, p
         child, ending = os.waitpid(-1, os.WNOHANG)
         while child not in (0, program):
             child, ending = os.waitpid(-1, os.WNOHANG)
-        cpu, resident, threads = _usage(user)
+        cpu, resident, threads = usage(user)
         passed = cpu > seconds, resident > memory, threads >= processes, os.fstat(printed).st_size >= output
         if any(passed):
             return list(LIMITS)[passed.index(True)]
@@ -54,7 +54,7 @@ def _watch(program: int, user: int, printed: int, seconds: float, memory: int, p
     return ENDED
 
 
-def _become(user: int) -> None:
+def become(user: int) -> None:
     os.setgroups([])
     os.setgid(user)
     os.setuid(user)
@@ -62,14 +62,14 @@ def _become(user: int) -> None:
 
 def _end_all(user: int) -> None:
     """The user was made for this program alone, so all that it may signal is the program's."""
-    _become(user)
+    become(user)
     try:
         os.kill(-1, _signal.SIGKILL)
     except ProcessLookupError:
         return
 
 
-def _new_user() -> int:
+def new_user() -> int:
     user = 1_000_000 + int.from_bytes(os.urandom(3), "big")
     with open("/proc/self/uid_map") as ranges:
         return user if user < int(ranges.read().split()[-1]) else 20_000 + user % 40_000  # Rootless Docker has few.
@@ -88,7 +88,7 @@ def confine(seconds: float, memory: int, processes: int, output: int, lasting: b
     is_root, is_alone = os.getuid() == 0, os.getpid() == 1
     if not is_root and not is_alone:
         raise SystemExit("Code can run only as root, or in a process namespace of its own.")
-    user = _new_user() if is_root else os.getuid()
+    user = new_user() if is_root else os.getuid()
     for stream, channel in enumerate(CHANNEL):
         os.dup2(stream, channel, inheritable=False)
     printed = os.memfd_create("printed")
@@ -106,7 +106,7 @@ def confine(seconds: float, memory: int, processes: int, output: int, lasting: b
     _signal.pthread_sigmask(_signal.SIG_SETMASK, [])
     _signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
     if is_root:
-        _become(user)
+        become(user)
     os.mkdir(folder := "/tmp/work" if is_alone else f"/tmp/work-{user}", 0o700)
     os.chdir(folder)
     for limit, most in (

@@ -13,8 +13,9 @@ from compendium.grading.verdict import Verdict
 class Verifier(Protocol):
     """A frozen standard dataclass whose fields are its settings. Settings that cannot work raise `ValueError`.
 
-    It may also have `needs` (`sandbox`, `judge`), `libraries` and `sandbox_packages` (the modules that it loads on use,
-    here and in the sandbox), and `check(context)`: a slower test of its settings at import, which raises `ValueError`.
+    It may also have `kinds` (the only answer kinds that it grades), `needs` (`sandbox`, `machine`, `judge`),
+    `libraries` and `sandbox_packages` (the modules that it loads on use, here and in the sandbox), and
+    `check(context)`: a slower test of its settings at import, which raises `ValueError`.
     """
 
     version: ClassVar[int]
@@ -38,6 +39,9 @@ VERIFIERS: Registry[type[Verifier]] = Registry(
         "function": "compendium.grading.verifiers.code:Function",
         "pytest": "compendium.grading.verifiers.code:Pytest",
         "script": "compendium.grading.verifiers.code:Script",
+        "state": "compendium.grading.verifiers.state:State",
+        "files": "compendium.grading.verifiers.workspace:Files",
+        "command": "compendium.grading.verifiers.workspace:Command",
         "reference": "compendium.grading.verifiers.judged:Reference",
         "rubric": "compendium.grading.verifiers.judged:Rubric",
         "combined": "compendium.grading.verifiers.combined:Combined",

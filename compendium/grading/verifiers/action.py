@@ -80,6 +80,7 @@ class Action:
     """In a list, 1 is not 1.0. BFCL's own checker has this fault."""
 
     version: ClassVar[int] = 1
+    kinds: ClassVar[tuple[str, ...]] = ("action",)
 
     def __post_init__(self) -> None:
         try:

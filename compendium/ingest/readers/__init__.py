@@ -12,7 +12,8 @@ from compendium.ingest.readers.parquet import read_parquet
 from compendium.ingest.readers.rows import Layout, Row
 from compendium.ingest.readers.text import open_text
 from compendium.ingest.readers.workbook import read_workbook
-from compendium.ingest.sources import SourceFile
+from compendium.ingest.readers.yaml_rows import read_yaml
+from compendium.ingest.sources import YAML_SUFFIXES, SourceFile
 
 __all__ = ["Layout", "Row", "read_rows"]
 
@@ -34,6 +35,8 @@ def read_rows(file: SourceFile, layout: Layout) -> Iterator[Row]:
         reader = read_parquet
     elif head.startswith(b"PK\x03\x04"):
         reader = read_workbook
+    elif file.suffix in YAML_SUFFIXES:
+        reader = read_yaml
     else:
         reader = read_json if _is_json(file, layout) else read_delimited
     for magic, problem in _NOT_DATA.items():

@@ -1,0 +1,116 @@
+"""What an attempt has used, against its limits."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+from compendium.environments.world import World
+from compendium.grading.context import Fault
+from compendium.models.endpoint import EndpointError
+from compendium.models.messages import Completion, Message
+
+_CHARS_PER_TOKEN = 4
+
+
+class Limits(NamedTuple):
+    """Each is for a whole attempt, and is its `stop_reason` when it is reached."""
+
+    max_turns: int | None = None
+    max_attempt_tokens: int | None = None
+    max_seconds: float | None = None
+    max_tool_output: int = 1_000_000
+    result_chars: int = 16_000
+    """Of one result, whose middle is cut."""
+    command_seconds: float = 120
+
+
+class Stop(Exception):
+    """The attempt ends for this reason, and is graded on what it left."""
+
+
+class Refused(Fault):
+    """The endpoint would not take a request, which another request may not share."""
+
+
+class Policy(Protocol):
+    async def complete(
+        self, messages: list[Message], tools: list[Any], options: Mapping[str, Any] | None, on_retry: Callable[[], None]
+    ) -> Completion: ...
+
+
+def _plus(total: int | None, count: int | None) -> int | None:
+    return total if count is None else (total or 0) + count
+
+
+class Ledger:
+    def __init__(self, limits: Limits) -> None:
+        self.limits, self.start = limits, time.monotonic()
+        self.turns = self.retries = self.tool_output = self._tokens = 0
+        self.prompt_tokens: int | None = None
+        self.completion_tokens: int | None = None
+
+    def seconds_left(self) -> float:
+        return (self.limits.max_seconds or 1e9) - (time.monotonic() - self.start)
+
+    def forgive(self, since: float) -> None:
+        """The time from `since` on was not the agent's."""
+        self.start += time.monotonic() - since
+
+    def check(self) -> None:
+        limits = self.limits
+        if limits.max_turns and self.turns >= limits.max_turns:
+            raise Stop("max_turns")
+        if limits.max_attempt_tokens and self._tokens >= limits.max_attempt_tokens:
+            raise Stop("max_attempt_tokens")
+        if self.tool_output > limits.max_tool_output:
+            raise Stop("max_tool_output")
+        if limits.max_seconds and self.seconds_left() <= 0:
+            raise Stop("max_seconds")
+
+    async def ask(
+        self, policy: Policy, messages: list[Message], tools: list[Any], options: Mapping[str, Any] | None = None
+    ) -> Completion:
+        self.check()
+        asked, retries = time.monotonic(), self.retries
+        clock = asyncio.timeout(self.limits.max_seconds and self.seconds_left())
+
+        def on_retry() -> None:  # An endpoint's outage must not use up the agent's time, and so become its score.
+            self.retries += 1
+            clock.reschedule(None)
+
+        try:
+            async with clock:
+                completion = await policy.complete(messages, tools, options, on_retry)
+        except TimeoutError:
+            raise Stop("max_seconds") from None
+        except EndpointError as error:
+            # The prompt alone was taken, so the length or content that is refused now is the model's own doing.
+            if self.turns and error.refused in ("length", "content"):
+                raise Stop("context_length" if error.refused == "length" else "content_filter") from None
+            reason = "prompt_too_long" if error.refused == "length" else "endpoint_failed"
+            raise (Refused if error.refused else Fault)(reason, str(error)) from None
+        if self.retries > retries:
+            self.forgive(asked)
+        self._count(messages, completion)
+        return completion
+
+    def _count(self, messages: list[Message], completion: Completion) -> None:
+        self.turns += 1
+        self.prompt_tokens = _plus(self.prompt_tokens, completion.prompt_tokens)
+        self.completion_tokens = _plus(self.completion_tokens, completion.completion_tokens)
+        if self.limits.max_attempt_tokens:  # It holds also for a server that reports no usage.
+            self._tokens += completion.prompt_tokens or len(str(messages)) // _CHARS_PER_TOKEN
+            self._tokens += completion.completion_tokens or len(str(completion.message)) // _CHARS_PER_TOKEN
+
+    async def carry_out(self, world: World, function: Mapping[str, Any]) -> tuple[str, bool]:
+        limits = self.limits
+        if self.seconds_left() <= 0 or self.tool_output > limits.max_tool_output:
+            return "Error: the attempt has reached a limit, and this call was not made.", True
+        text, failed = await world.call(function, min(limits.command_seconds, self.seconds_left()))
+        room = min(limits.result_chars, limits.max_tool_output - self.tool_output)
+        self.tool_output += min(len(text), limits.result_chars)
+        if (cut := len(text) - room) > 0:
+            world.metrics["cut_results"] += 1
+            text = f"{text[: room - room // 2]}\n[{cut:,} characters cut]\n{text[len(text) - room // 2 :]}"
+        return text, failed

@@ -1,0 +1,1 @@
+"""Runs any command-line agent in the workspace, against an endpoint that records its turns."""

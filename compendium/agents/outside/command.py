@@ -1,0 +1,130 @@
+"""An agent that is a shell command. It runs in the workspace, as the commands that its model chooses must."""
+
+import asyncio
+import hashlib
+import json
+import os
+import shlex
+import shutil
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from compendium.agents.episode import Episode
+from compendium.agents.ledger import Stop
+from compendium.agents.outside.endpoint import RecordingEndpoint
+from compendium.compiler.prompts import as_one_text
+from compendium.environments.tools.workspace import OnMachine
+from compendium.environments.world import World
+from compendium.errors import CompendiumError
+from compendium.grading.context import Fault
+from compendium.grading.machines import Ran
+from compendium.grading.reply import Reply
+from compendium.grading.tree import is_under
+from compendium.models.messages import Message, text_of
+from compendium.models.model import Model
+
+_LONGEST_VARIABLE = 100_000
+
+
+class Command(NamedTuple):
+    text: str
+    program: str | None
+    """Where the host has the program that it starts with."""
+    mounts: tuple[str, ...]
+
+    def hash(self) -> str:
+        """What a run stores of it, as a command may hold a secret."""
+        return hashlib.sha256(self.text.encode(errors="replace")).hexdigest()[:16]
+
+
+def _installation(program: Path) -> list[Path]:
+    """A virtual environment and the Python that it was made from, or else the one file."""
+    for folder in (program.parent.parent, program.resolve().parent.parent):
+        if (folder / "pyvenv.cfg").exists():
+            python = folder / "bin" / "python"
+            links = [python.parent / python.readlink()] if python.is_symlink() else []
+            return [folder, *(path.parent.parent for path in (*links, python.resolve()))]
+    return [program.resolve()]
+
+
+def read_command(text: str, mounts: Iterable[str | os.PathLike[str]], private: Sequence[str]) -> Command:
+    try:
+        first = next((word for word in shlex.split(text) if "=" not in word), "")
+    except ValueError as error:
+        raise CompendiumError(f"--agent-command is not a shell command ({error}). Check its quotes.") from None
+    found = shutil.which(first)
+    own = [str(path) for path in _installation(Path(found).absolute())] if found else []
+    paths = [path for path in own if not is_under(path, ["/usr", "/bin"])] + [os.path.abspath(path) for path in mounts]
+    for path in paths:
+        if not os.path.exists(path):
+            raise CompendiumError(f"--agent-mount {path} does not exist. Give a file or a folder.")
+        for hidden in (hidden for hidden in private if is_under(hidden, [os.path.realpath(path)])):
+            raise CompendiumError(f"The agent would see {hidden}, which is in {path}. Mount less, or move that folder.")
+    outermost = sorted({path for path in paths if not is_under(path, set(paths) - {path})})
+    is_linked = found and not is_under(os.path.abspath(found), [*outermost, "/usr", "/bin"])
+    return Command(text, found and (os.path.realpath if is_linked else os.path.abspath)(found), tuple(outermost))
+
+
+class CommandAgent:
+    """The command is run once for each step. A conversation that is kept is quoted in the next step's prompt."""
+
+    def __init__(self, command: Command, model: Model) -> None:
+        self.command, self.model = command, model
+        self._conversation: list[Message] = []
+
+    def _script(self, prompt: str, port: int, token: str, has_tools: bool) -> str:
+        url = f"http://127.0.0.1:{port}"
+        variables = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{url}/v1")
+        variables |= dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), token)
+        variables |= {"ANTHROPIC_BASE_URL": url, "COMPENDIUM_MODEL": self.model.name}
+        if has_tools:
+            servers = {"mcpServers": {"task": {"type": "http", "url": f"{url}/mcp/{token}"}}}
+            variables |= {"COMPENDIUM_MCP_URL": f"{url}/mcp/{token}", "COMPENDIUM_MCP_CONFIG": json.dumps(servers)}
+        lines = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+        # With a larger one in its environment, no program would start.
+        lines.append(f"{'export ' * (len(prompt.encode()) < _LONGEST_VARIABLE)}COMPENDIUM_PROMPT={shlex.quote(prompt)}")
+        if program := self.command.program:
+            name = next(word for word in shlex.split(self.command.text) if "=" not in word)
+            lines.append(f"[ -x {shlex.quote(program)} ] && {shlex.join(['hash', '-p', program, name])} 2>/dev/null")
+        return "\n".join([*lines, self.command.text])
+
+    async def _run(self, workspace: OnMachine, endpoint: RecordingEndpoint, prompt: str) -> Ran:
+        listener = await workspace.threads.call(workspace.machine.listen)
+        script = self._script(prompt, listener.getsockname()[1], endpoint.token, bool(endpoint.world.own))
+        async with endpoint.serving(listener):
+            running = asyncio.ensure_future(workspace.run(script, 1e6, prompt.encode()))
+            try:
+                # The time left can grow, as that of an endpoint's retries is given back.
+                while not (running.done() or endpoint.ended.done()) and (left := endpoint.seconds_left()) > 0:
+                    await asyncio.wait([running, endpoint.ended], timeout=left, return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
+                if is_cut := not running.done():
+                    while not running.done():
+                        await workspace.threads.call(workspace.machine.interrupt)
+                        await asyncio.wait([running], timeout=1)
+                if endpoint.ended.done() or is_cut:
+                    raise endpoint.ended.result() if endpoint.ended.done() else Stop("max_seconds")
+                return running.result()
+            finally:
+                running.cancel()
+
+    async def step(self, episode: Episode, world: World, prompt: dict[str, Any]) -> str:
+        assert isinstance(world.workspace, OnMachine)
+        self._conversation = [*(() if prompt["fresh"] else self._conversation), *prompt["messages"]]
+        endpoint = RecordingEndpoint(self.model, episode, world)
+        try:
+            ran = await self._run(world.workspace, endpoint, as_one_text(self._conversation))
+        except Stop:
+            if not endpoint.was_asked:
+                raise Fault("agent_failed", "the agent's time ran out before it called the model") from None
+            raise
+        finally:
+            episode.reply = Reply(text_of(endpoint.transcript.last_reply() or {}))
+        self._conversation.append({"role": "assistant", "content": episode.reply.text})
+        if endpoint.refusal:
+            raise endpoint.refusal
+        if not endpoint.was_asked:
+            raise Fault(
+                "agent_failed", f"the agent ended with {ran.limit or ran.status} and no call to the model: {ran.tail()}"
+            )
+        return "agent_exited" if ran.status else "stop"

@@ -1,0 +1,190 @@
+"""An MCP server as a task's tools. Each attempt has a session of its own and, over stdio, a sandbox of its own."""
+
+import asyncio
+import json
+import logging
+from collections.abc import AsyncIterator, Awaitable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+import anyio
+import httpx2
+from mcp import Client, MCPError, types
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+
+from compendium.environments.threads import Threads
+from compendium.environments.tools import ToolError, Toolset
+from compendium.errors import clip
+from compendium.grading.context import Fault, InvalidTask
+from compendium.grading.harness import wire
+from compendium.grading.sandbox import Channel, Job, Limits, Sandbox
+from compendium.spec.private import Seed
+
+T = TypeVar("T")
+
+_LIMITS = Limits(seconds=3600, memory=2 << 30)
+_OWN_SECONDS = 120
+_CALLER_ERRORS = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND, types.INVALID_REQUEST, 0)
+# Its failures become verdicts here. Its own log would print tracebacks, and URLs that may hold a key.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    is_http = isinstance(error, httpx2.HTTPError)  # Its text quotes the URL.
+    return type(error).__name__ if is_http else clip(error.args[-1] if error.args else repr(error), 200)
+
+
+class _Stdio:
+    """The SDK's own transport would start the server outside any sandbox."""
+
+    def __init__(self, sandbox: Sandbox, threads: Threads, seed: Seed, network: bool) -> None:
+        self.sandbox, self.threads, self.seed, self.network, self.said = sandbox, threads, seed, network, ""
+
+    def _start(self, channel: Channel) -> None:
+        files = {file.path: file.read() for file in self.seed.files}
+        channel.wait_until_ready()
+        channel.send(wire.SETUP, wire.dump({"files": files, "command": self.seed.settings["command"]}))
+        channel.receive()
+        channel.link.socket.settimeout(None)
+
+    async def _read(self, channel: Channel, messages: Any) -> None:
+        buffer = bytearray(channel.rest())
+        with messages, suppress(OSError, anyio.BrokenResourceError):
+            while len(buffer) < _LIMITS.output and (chunk := await self.threads.call(channel.link.read)):
+                buffer += chunk
+                *lines, buffer = buffer.split(b"\n") if b"\n" in chunk else [buffer]
+                for line in filter(None, lines):
+                    try:
+                        await messages.send(SessionMessage(types.jsonrpc_message_adapter.validate_json(line)))
+                    except ValueError:
+                        self.said = line.decode(errors="replace")
+
+    async def _write(self, channel: Channel, messages: Any) -> None:
+        with messages, suppress(OSError):
+            async for sent in messages:
+                line = sent.message.model_dump_json(by_alias=True, exclude_unset=True)
+                await self.threads.call(channel.link.socket.sendall, f"{line}\n".encode())
+
+    @asynccontextmanager
+    async def streams(self) -> AsyncIterator[Any]:
+        async with self.threads.entered(self.sandbox.start(Job(("server",), _LIMITS, self.network, True))) as link:
+            await self.threads.call(self._start, channel := Channel(link, _LIMITS))
+            (found, reading), (writing, sent) = (anyio.create_memory_object_stream[Any](0) for _ in range(2))
+            pumps = [asyncio.create_task(pump) for pump in (self._read(channel, found), self._write(channel, sent))]
+            try:
+                yield reading, writing
+            finally:
+                for pump in pumps:
+                    pump.cancel()
+
+
+@asynccontextmanager
+async def _http(url: str, key: str | None) -> AsyncIterator[Any]:
+    headers, timeout = {"Authorization": f"Bearer {key}"} if key else {}, httpx2.Timeout(None, connect=30)
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=timeout) as http,
+        streamable_http_client(url, http_client=http) as streams,
+    ):
+        yield streams
+
+
+class McpTools(Toolset):
+    def __init__(self, name: str, settings: Mapping[str, Any]) -> None:
+        self.name, self.settings = name, settings
+        self.stdio: _Stdio | None = None
+        self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
+        self._leave = asyncio.Event()
+
+    async def _hold(self, transport: Any) -> None:
+        async with Client(transport) as client:
+            self._client.set_result(client)
+            await self._leave.wait()
+
+    @asynccontextmanager
+    async def connected(self, transport: Any) -> AsyncIterator[None]:
+        """The SDK cancels the task that holds its client when the connection breaks, so that is not the attempt's."""
+        self._holder = asyncio.create_task(self._hold(transport))
+        try:
+            await self._asked(asyncio.shield(self._client), _OWN_SECONDS)
+            yield
+        finally:
+            self._leave.set()
+            if not (self._client.done() and (await asyncio.wait([self._holder], timeout=10))[0]):
+                self._holder.cancel()
+            await asyncio.gather(self._holder, return_exceptions=True)
+
+    async def _asked(self, request: Awaitable[T], seconds: float) -> T:
+        asking = asyncio.ensure_future(request)
+        try:
+            await asyncio.wait([asking, self._holder], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            if not asking.done() and not self._holder.done():
+                raise TimeoutError(f"no reply in {seconds:g} s")
+            return asking.result() if asking.done() else self._holder.result()  # type: ignore[return-value]
+        except Exception as error:
+            if isinstance(error, MCPError) and error.code in _CALLER_ERRORS:
+                raise ToolError(error.message) from None
+            said = f" It said: {clip(self.stdio.said, 300)}" if self.stdio and self.stdio.said else ""
+            raise Fault("server_failed", f"the MCP server {self.name!r}: {_cause(error)}.{said}") from None
+        finally:
+            asking.cancel()
+
+    async def list_tools(self) -> None:
+        hidden, cursor, self.functions = (self.settings.get("state_tool"), self.settings.get("reset_tool")), None, []
+        for _ in range(100):
+            page = await self._asked(self._client.result().list_tools(cursor=cursor), _OWN_SECONDS)
+            listed = (tool for tool in page.tools if tool.name not in hidden)
+            self.functions += [
+                {"name": tool.name, "description": tool.description or "", "parameters": tool.input_schema}
+                for tool in listed
+            ]
+            if not (cursor := page.next_cursor):
+                break
+
+    async def call(self, name: str, arguments: Mapping[str, Any], seconds: float) -> str:
+        result = await self._asked(self._client.result().call_tool(name, dict(arguments)), max(seconds, _OWN_SECONDS))
+        text = "\n".join(getattr(part, "text", f"[{part.type}]") for part in result.content)
+        if result.is_error:
+            raise ToolError(text)
+        return text or ("" if result.structured_content is None else json.dumps(result.structured_content))
+
+    async def own_call(self, setting: str, arguments: Mapping[str, Any]) -> str:
+        try:
+            return await self.call(self.settings[setting], arguments, _OWN_SECONDS)
+        except ToolError as error:
+            raise InvalidTask("server_refused", f"the {setting} of {self.name!r}: {clip(error, 200)}") from None
+
+    async def state(self) -> Any:
+        if "state_tool" not in self.settings:
+            return None
+        text = await self.own_call("state_tool", {})
+        with suppress(ValueError):
+            return json.loads(text)
+        return text
+
+
+@asynccontextmanager
+async def mcp_tools(
+    name: str,
+    seed: Seed,
+    address: tuple[str, str | None] | None,
+    sandbox: Sandbox | None,
+    threads: Threads,
+    network: bool,
+) -> AsyncIterator[McpTools]:
+    """`address` is the URL and key of a server over HTTP. Without one, the seed's command is run."""
+    tools = McpTools(name, seed.settings)
+    if address is None:
+        assert sandbox
+        tools.stdio = _Stdio(sandbox, threads, seed, network)
+    async with AsyncExitStack() as stack:
+        try:
+            await stack.enter_async_context(tools.connected(tools.stdio.streams() if tools.stdio else _http(*address)))  # type: ignore[misc]
+            await tools.list_tools()
+        except ToolError as error:
+            raise Fault("server_failed", f"the MCP server {name!r}: {error}") from None
+        if "reset_tool" in seed.settings:
+            await tools.own_call("reset_tool", seed.settings.get("reset", {}))
+        yield tools

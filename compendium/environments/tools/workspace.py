@@ -1,0 +1,130 @@
+"""The shell and file tools, over a machine or over files in memory."""
+
+import posixpath
+import shlex
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from compendium.environments.machines import AgentMachine
+from compendium.environments.threads import Threads
+from compendium.environments.tools import ToolError, Toolset, texts
+from compendium.grading.machines import KEPT_OUTPUT, Ran, Room, current, file
+from compendium.grading.tree import MOST_BYTES, TooLarge, Tree, from_json, is_under
+
+_LIMITS = {
+    "time_limit": "it ran for too long",
+    "memory_limit": "the workspace ran out of memory",
+    "process_limit": "the workspace had too many processes",
+    "output_limit": "it printed too much",
+}
+_FILE_SECONDS = 60
+
+
+class Workspace(Toolset):
+    room: Room
+
+    async def read(self, path: str) -> bytes:
+        raise NotImplementedError
+
+    async def write(self, path: str, data: bytes) -> None:
+        raise NotImplementedError
+
+    async def place(self, tree: Tree) -> None:
+        """Raises `OSError`."""
+        raise NotImplementedError
+
+    async def tree(self) -> Tree:
+        """All that is not as in the image. Raises `TooLarge`."""
+        raise NotImplementedError
+
+    async def call(self, name: str, arguments: Mapping[str, Any], seconds: float) -> str:
+        if name == "list_files":
+            try:
+                paths = sorted(path for path, entry in (await self.tree()).items() if entry and entry.kind != "folder")
+            except TooLarge:
+                raise ToolError("there are too many to list") from None
+            return "\n".join(path.removeprefix(f"{self.room.workdir}/") for path in paths) or "There are no files."
+        (given,) = texts(arguments, "path")
+        path = posixpath.normpath(posixpath.join(self.room.workdir, given.replace("\0", "")))
+        if name == "read_file":
+            return (await self.read(path)).decode(errors="replace")
+        if name == "write_file":
+            await self.write(path, texts(arguments, "path", "content")[1].encode())
+            return f"Wrote {given!a}."
+        old, new = (text.encode() for text in texts(arguments, "old", "new"))
+        if len(data := await self.read(path)) >= KEPT_OUTPUT:
+            raise ToolError("the file is too large to edit")
+        if not old or data.count(old) != 1:
+            raise ToolError(f"the old text stands {data.count(old) if old else 0} times in the file, and must once")
+        await self.write(path, data.replace(old, new))
+        return f"Edited {given!a}."
+
+
+class InMemory(Workspace):
+    def __init__(self, room: Room) -> None:
+        self.room, self._tree = room, from_json(room.files)
+
+    async def read(self, path: str) -> bytes:
+        if (entry := self._tree.get(path)) is None:
+            raise ToolError(f"there is no file {path!a}")
+        return entry.data
+
+    async def write(self, path: str, data: bytes) -> None:
+        if not is_under(path, self.room.roots) or path in self.room.roots:
+            raise ToolError("the path must stay inside the workspace")
+        if any(other != path and (is_under(other, [path]) or is_under(path, [other])) for other in self._tree):
+            raise ToolError("a file cannot be a folder too")
+        old = self._tree.get(path)
+        self._tree[path] = old._replace(data=data) if old else file(data)
+
+    async def place(self, tree: Tree) -> None:
+        self._tree = {path: entry for path, entry in (self._tree | tree).items() if entry}
+
+    async def tree(self) -> Tree:
+        given = from_json(self.room.files)
+        if (
+            sum(len(entry.data) for path, entry in self._tree.items() if entry and entry != given.get(path))
+            > MOST_BYTES
+        ):
+            raise TooLarge
+        return dict(self._tree)
+
+
+class OnMachine(Workspace):
+    def __init__(self, machine: AgentMachine, room: Room, threads: Threads, metrics: Counter[str]) -> None:
+        self.machine, self.room, self.threads, self._metrics = machine, room, threads, metrics
+
+    async def run(self, command: str, seconds: float, stdin: bytes = b"") -> Ran:
+        return await self.threads.call(self.machine.run, command, seconds, stdin)
+
+    async def _done(self, command: str, stdin: bytes = b"") -> bytes:
+        if (ran := await self.run(command, _FILE_SECONDS, stdin)).status:
+            raise ToolError(ran.tail() or "it did not finish")
+        return ran.output
+
+    async def read(self, path: str) -> bytes:
+        quoted = shlex.quote(path)
+        return await self._done(f"if [ -f {quoted} ]; then cat {quoted}; else echo there is no such file; exit 1; fi")
+
+    async def write(self, path: str, data: bytes) -> None:
+        await self._done(f"mkdir -p {shlex.quote(posixpath.dirname(path))} && cat > {shlex.quote(path)}", data)
+
+    async def place(self, tree: Tree) -> None:
+        await self.threads.call(self.machine.place, tree)
+
+    async def tree(self) -> Tree:
+        return await self.threads.call(current, self.machine, self.room)
+
+    async def call(self, name: str, arguments: Mapping[str, Any], seconds: float) -> str:
+        if name != "bash":
+            return await super().call(name, arguments, seconds)
+        ran = await self.run(texts(arguments, "command")[0], seconds)
+        if ran.unsupported:
+            self._metrics["unsupported_commands"] += len(ran.unsupported)
+        ending = (
+            f"[stopped: {_LIMITS[ran.limit]}]" if ran.limit else f"[exit status {ran.status}]" if ran.status else ""
+        )
+        return (
+            "\n".join(filter(None, [ran.output.decode(errors="replace").removesuffix("\n"), ending])) or "[no output]"
+        )

@@ -1,0 +1,161 @@
+"""All that one attempt acts on: its workspace and its task's tools."""
+
+import json
+import posixpath
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from typing import Any
+
+from compendium.compiler.bindings import BINDINGS, WITH_FILES, functions_of
+from compendium.environments.machines import SIMULATOR, Hosts
+from compendium.environments.threads import Threads
+from compendium.environments.tools import ToolError, Toolset
+from compendium.environments.tools.answer_file import apply_call
+from compendium.environments.tools.browser import Browser
+from compendium.environments.tools.provider import Provided
+from compendium.environments.tools.workspace import InMemory, OnMachine, Workspace
+from compendium.grading.context import InvalidTask
+from compendium.grading.machines import difference, set_up
+from compendium.grading.reply import ANSWER_FILE, MAX_REPLY_CHARS, Reply, visible
+from compendium.grading.sandbox import Sandbox
+from compendium.grading.tree import TooLarge, to_json
+from compendium.spec.lowering import Lowering
+from compendium.spec.private import Seed
+from compendium.spec.public import PublicTask, ToolInterface
+from compendium.spec.rooms import room_of, tree_of
+
+
+def _arguments(given: Any) -> dict[str, Any]:
+    try:
+        arguments = json.loads(given.strip() or "{}", strict=False) if isinstance(given, str) else given or {}
+        # Half of a surrogate pair would break whatever stores or sends it.
+        arguments = json.loads(json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode(errors="replace"))
+    except (ValueError, RecursionError):
+        raise ToolError("the arguments are not valid JSON") from None
+    if not isinstance(arguments, dict):
+        raise ToolError("the arguments must be a JSON object")
+    return arguments
+
+
+class World:
+    """It is given the public part of a task alone. Seeds reach only the tools that they are for."""
+
+    def __init__(self, task: PublicTask, lowering: Lowering) -> None:
+        self.task, self.lowering = task, lowering
+        self.workspace: Workspace | None = None
+        self.toolsets: dict[str, Toolset] = {}
+        self.own: list[dict[str, Any]] = []
+        """The task's own tools."""
+        self.metrics: Counter[str] = Counter()
+        self._routes: dict[str, Toolset] = {}
+        self._written: dict[str, str] = {}
+
+    def add(self, tools: ToolInterface, toolset: Toolset) -> None:
+        self.toolsets[tools.name], has = toolset, {function["name"] for function in toolset.functions}
+        for function in functions_of(tools) or toolset.functions:
+            if function["name"] not in has or function["name"] in self._routes:
+                problem = "two tools" if function["name"] in has else "no tool"
+                raise InvalidTask("bad_tools", f"{tools.name}: there is {problem} named {function['name']!r}")
+            self._routes[function["name"]] = toolset
+            self.own.append(function)
+
+    def tools(self, listed: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Those of the lowering, and those that servers have listed since."""
+        names = {tool["function"]["name"] for tool in listed} if self.own else ()
+        return listed + [{"type": "function", "function": f} for f in self.own if f["name"] not in names]
+
+    @property
+    def opening(self) -> str:
+        return "\n\n".join(toolset.opening for toolset in self.toolsets.values() if toolset.opening)
+
+    @property
+    def done(self) -> bool:
+        return any(toolset.done for toolset in self.toolsets.values())
+
+    async def call(self, function: Mapping[str, Any], seconds: float) -> tuple[str, bool]:
+        """The result, and whether it is an error. A bad call gets words, as the model may yet mend it."""
+        name, offered = (
+            str(function.get("name")),
+            [tool["function"]["name"] for tool in self.tools(self.lowering.tools)],
+        )
+        try:
+            if name not in offered:
+                raise ToolError(f"there is no tool {name!r}. There are: {', '.join(offered)}")
+            if (toolset := self._routes.get(name) or self.workspace) is not None:
+                return await toolset.call(name, _arguments(function.get("arguments")), seconds), False
+            return apply_call(function, self._written), False
+        except ToolError as error:
+            self.metrics["tool_errors"] += 1
+            return f"Error: {str(error).rstrip('.')}.", True
+
+    async def begin(self, step: int) -> None:
+        """Raises `OSError` if the agent has left no room for the step's files."""
+        self._written = {}
+        if self.workspace and step:
+            workdir, files = self.workspace.room.workdir, self.task.steps[step].files
+            stale = {posixpath.join(workdir, ANSWER_FILE): None} if self.lowering.encoding == "file" else {}
+            await self.workspace.place(stale | tree_of(files, workdir))
+
+    async def submission(self, step: int, reply: Reply) -> Reply:
+        """`reply`, with what the agent has left."""
+        if self.task.steps[step].answer_kind == "state":
+            states = {name: await toolset.state() for name, toolset in self.toolsets.items()}
+            tools = {name: state for name, state in states.items() if state is not None}
+            state = {"replied": bool(visible(reply.text).strip()), "tools": tools, "files": await self._changes()}
+            return Reply(reply.text, state=json.dumps(state))
+        if self.workspace and self.lowering.encoding == "file":
+            with suppress(ToolError):
+                data = await self.workspace.read(posixpath.join(self.workspace.room.workdir, ANSWER_FILE))
+                self._written = {ANSWER_FILE: data[: MAX_REPLY_CHARS + 1].decode("utf-8-sig", errors="replace")}
+        return reply._replace(files=self._written) if self._written else reply
+
+    async def _changes(self) -> dict[str, Any] | None:
+        try:
+            return to_json(difference(await self.workspace.tree(), self.workspace.room)) if self.workspace else {}
+        except TooLarge:
+            return None
+
+
+class Worlds:
+    """What the attempts of one run share."""
+
+    def __init__(
+        self, hosts: Hosts, threads: Threads, servers: Mapping[str, tuple[str, str | None]], sandbox: Sandbox | None
+    ) -> None:
+        self.hosts, self.threads, self.servers, self.sandbox, self.browser = hosts, threads, servers, sandbox, Browser()
+
+    def toolset(self, tools: ToolInterface, seed: Seed, network: bool) -> AbstractAsyncContextManager[Toolset]:
+        if tools.served_by == "mcp":
+            from compendium.environments.tools.mcp_client import mcp_tools
+
+            address = None if "command" in seed.settings else self.servers[tools.name]
+            return mcp_tools(tools.name, seed, address, self.sandbox, self.threads, network)
+        if tools.served_by == "openenv":
+            from compendium.environments.tools.openenv import openenv_tools
+
+            return openenv_tools(tools.name, seed, *self.servers[tools.name])
+        return (
+            self.browser.tools(seed) if tools.served_by == "browser" else nullcontext(Provided(tools.served_by, seed))
+        )
+
+    @asynccontextmanager
+    async def open(
+        self, task: PublicTask, seeds: Mapping[str, Seed], lowering: Lowering, mounts: Sequence[str] | None = None
+    ) -> AsyncIterator[World]:
+        """`lowering.binding` is `files`, the name of a host, or one that has no workspace."""
+        world, network = World(task, lowering), "network" in task.requirements.capabilities
+        async with AsyncExitStack() as stack:
+            for tools in task.requirements.tools:
+                opening = self.toolset(tools, seeds.get(tools.name) or Seed(), network)
+                world.add(tools, await stack.enter_async_context(opening))
+            if lowering.binding == "files":
+                world.workspace = InMemory(room_of(task))
+            elif lowering.binding in WITH_FILES or lowering.binding not in BINDINGS:
+                room, host = room_of(task), self.hosts[lowering.binding]
+                machine = await stack.enter_async_context(self.threads.entered(host.open(room, False, mounts)))
+                await self.threads.call(set_up, machine, room)
+                world.workspace = OnMachine(machine, room, self.threads, world.metrics)
+                if lowering.binding == SIMULATOR:
+                    world.metrics["unsupported_commands"] = 0
+            yield world

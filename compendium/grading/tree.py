@@ -1,0 +1,127 @@
+"""Files as a value: what a workspace starts with, and what an agent leaves in it."""
+
+from __future__ import annotations
+
+import base64
+import posixpath
+import re
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import IO, Any, NamedTuple
+
+MOST_BYTES, MOST_ENTRIES = 32 << 20, 20_000
+"""Of what an agent may change."""
+_SYSTEM = re.compile(r"/(?:usr|bin|sbin|lib|lib64|opt)/|/dev/null$")
+
+
+class Entry(NamedTuple):
+    kind: str
+    """`file`, `folder` or `link`."""
+    data: bytes = b""
+    """A file's contents, or a link's target."""
+    mode: int = 0o644
+
+
+Tree = dict[str, Entry | None]
+"""By absolute path. None stands for a path that was deleted."""
+
+
+class TooLarge(Exception):
+    pass
+
+
+def to_json(tree: Mapping[str, Entry | None]) -> dict[str, Any]:
+    def stored(entry: Entry) -> dict[str, Any]:
+        try:
+            return {"kind": entry.kind, "mode": entry.mode, "text": entry.data.decode()}
+        except UnicodeDecodeError:
+            return {"kind": entry.kind, "mode": entry.mode, "base64": base64.b64encode(entry.data).decode()}
+
+    return {path: entry and stored(entry) for path, entry in sorted(tree.items())}
+
+
+def from_json(stored: Mapping[str, Any]) -> Tree:
+    def entry(given: Mapping[str, Any]) -> Entry:
+        data = given["text"].encode() if "text" in given else base64.b64decode(given["base64"])
+        return Entry(given["kind"], data, given["mode"])
+
+    return {path: given and entry(given) for path, given in stored.items()}
+
+
+def is_under(path: str, roots: Iterable[str]) -> bool:
+    return any(path == root or path.startswith(root.rstrip("/") + "/") for root in roots)
+
+
+def matches(path: str, patterns: Iterable[str]) -> bool:
+    """A pattern fits the name of `path` or of a folder above it. One that starts with `/` fits the whole path."""
+    return any(
+        fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}/*")
+        if pattern.startswith("/")
+        else any(fnmatchcase(name, pattern) for name in path.split("/")[1:])
+        for pattern in patterns
+    )
+
+
+def _stays_within(path: str, target: str, roots: Iterable[str]) -> bool:
+    # After a name, which may itself be a link, ".." could lead anywhere.
+    if ".." in re.sub(r"^(?:\.\.?(?:/+|$))*", "", target).split("/"):
+        return False
+    leads_to = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
+    return is_under(leads_to, roots) or bool(_SYSTEM.match(leads_to))
+
+
+def contained(tree: Tree, roots: Iterable[str], hidden: Iterable[str]) -> Tree:
+    """`tree` without what reaches outside `roots` or into `hidden`, as a link to the expected output would."""
+    links = {path for path, entry in tree.items() if entry and entry.kind == "link"}
+    kept: Tree = {}
+    for path, entry in tree.items():
+        parents = (path[: slash.start()] for slash in re.finditer("/", path))
+        if path != posixpath.normpath(path) or not is_under(path, roots) or is_under(path, hidden):
+            continue
+        if not links.isdisjoint(parents):
+            continue
+        target = entry.data.decode(errors="replace") if entry and path in links else "."
+        leads_to = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
+        is_safe = path not in links or (_stays_within(path, target, roots) and not is_under(leads_to, hidden))
+        kept[path] = entry if is_safe else None
+    return kept
+
+
+def from_tar(stream: IO[bytes], folder: str, wanted: Any, most: int) -> Tree:
+    """The members that `wanted` is true of, by their paths under `folder`. Raises `TooLarge`."""
+    import tarfile
+
+    tree: Tree = {}
+    with tarfile.open(fileobj=stream, mode="r|") as archive:
+        for member in archive:
+            path, mode = posixpath.normpath(posixpath.join(folder, member.name)), member.mode & 0o777
+            if not wanted(path):
+                continue
+            if (most := most - member.size) < 0 or len(tree) > MOST_ENTRIES:
+                raise TooLarge
+            if member.isdir():
+                tree[path] = Entry("folder", b"", mode)
+            elif member.issym():
+                tree[path] = Entry("link", member.linkname.encode(errors="surrogateescape"), 0o777)
+            elif member.islnk() and (first := tree.get(posixpath.normpath(posixpath.join(folder, member.linkname)))):
+                tree[path], most = first, most - len(first.data)
+            elif member.isreg() and (file := archive.extractfile(member)):
+                tree[path] = Entry("file", file.read(), mode)
+    return tree
+
+
+def to_tar(tree: Mapping[str, Entry | None]) -> bytes:
+    import io
+    import tarfile
+    import time
+
+    types, buffer = {"file": tarfile.REGTYPE, "folder": tarfile.DIRTYPE, "link": tarfile.SYMTYPE}, io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for path, entry in sorted(tree.items()):
+            if entry:
+                member = tarfile.TarInfo(path.lstrip("/"))
+                member.type, member.mode, member.mtime = types[entry.kind], entry.mode, int(time.time())
+                member.size = len(entry.data) if entry.kind == "file" else 0
+                member.linkname = entry.data.decode(errors="surrogateescape") if entry.kind == "link" else ""
+                archive.addfile(member, io.BytesIO(entry.data))
+    return buffer.getvalue()

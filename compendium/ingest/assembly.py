@@ -1,0 +1,149 @@
+"""Makes the parts of a spec from what a recipe or a draft gives, and rejects what cannot work."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from compendium.errors import CompendiumError, clip, explain, nearest
+from compendium.grading.context import Context, Fault
+from compendium.grading.encodings import SHORT_KINDS
+from compendium.grading.markup import fold
+from compendium.grading.registry import RegistryError
+from compendium.grading.verifiers import VERIFIERS, check
+from compendium.ingest.beside import Beside
+from compendium.ingest.cells import cell_text, structure
+from compendium.ingest.choices import read_options
+from compendium.ingest.drafts import Draft, StepDraft, environment, files_of, functions_of
+from compendium.ingest.golds import GoldReader
+from compendium.ingest.readers import Row
+from compendium.ingest.rejected import Rejected
+from compendium.spec.files import File, encoded
+from compendium.spec.private import Check, Private, VerifierSpec
+from compendium.spec.public import Requirements, Step
+from compendium.spec.rooms import oracle_calls
+
+
+def verifier_spec(kind: str, settings: Mapping[str, Any]) -> VerifierSpec:
+    try:
+        return VerifierSpec.of(kind, **settings)
+    except (ValueError, TypeError, RegistryError) as error:
+        raise Rejected("unparseable_gold", clip(error, 300)) from None
+
+
+def try_out(verifier: VerifierSpec, oracle: str | None, files: tuple[File, ...]) -> None:
+    try:
+        if hasattr(VERIFIERS[verifier.kind], "check"):
+            check(verifier.load(), Context(oracle=oracle, files=encoded(files)))
+    except ValueError as error:
+        raise Rejected("unparseable_gold", clip(error, 300)) from None
+    except Fault as fault:
+        raise CompendiumError(f"its gold cannot be checked: {fault.args[1]}") from None
+
+
+def oracle_text(kind: str, value: Any) -> str | None:
+    """A right answer in the one spelling that its encodings decode to."""
+    if value is None:
+        return None
+    if kind == "action" or (kind == "state" and not isinstance(value, str)):
+        value = structure(value)
+        return json.dumps([value] if isinstance(value, dict) else value, ensure_ascii=False)
+    if kind == "structured" and isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False)
+    if kind in ("code", "structured", "state") and isinstance(value, str):
+        return value.replace("\r\n", "\n").strip("\n").rstrip() or None
+    try:
+        text = cell_text(value)
+    except ValueError as error:
+        raise Rejected("malformed_row", f"the answer {error}") from None
+    return (fold(text) if kind in SHORT_KINDS else text) or None
+
+
+def _grades_states(verifier: VerifierSpec | Mapping[str, Any]) -> bool | None:
+    """None for a verifier of another package that does not say."""
+    kind, settings = (
+        (verifier.kind, verifier.settings)
+        if isinstance(verifier, VerifierSpec)
+        else (verifier["kind"], verifier["settings"])
+    )
+    if kind == "combined":
+        return (
+            next(iter(found))
+            if len(found := {_grades_states(part) for part in settings["parts"]} - {None}) == 1
+            else None
+        )
+    kinds = getattr(VERIFIERS[kind], "kinds", None)
+    return "state" in kinds if kinds else False if kind in VERIFIERS.bundled else None
+
+
+def _check_moves(oracle: str, needs: Requirements) -> None:
+    calls = oracle_calls(oracle)
+    if calls == [("bash", {"command": oracle})] and oracle.startswith(("[{", "[]")):
+        raise Rejected("unparseable_gold", "each of the answer's calls needs a name, and an object of arguments")
+    for name, arguments in calls:
+        if name == "bash" and {"shell", "process"}.isdisjoint(needs.capabilities):
+            raise Rejected(
+                "cannot_be_passed", "its answer is a shell script, and it does not have the capability shell"
+            )
+        wanted = {"bash": ["command"], "write_file": ["path", "content"], "edit_file": ["path", "old", "new"]}
+        if not all(isinstance(arguments.get(key), str) for key in wanted.get(name, ())):
+            raise Rejected("unparseable_gold", f"{name} takes the texts {', '.join(wanted[name])}")
+
+
+def _step(draft: StepDraft, needs: Requirements, row: Row, golds: GoldReader, beside: Beside) -> tuple[Step, Check]:
+    kind, tests = draft.kind, files_of(draft.tests, beside)
+    if not draft.instructions.strip():
+        raise Rejected("malformed_row", "the instructions are empty")
+    options = read_options(list(draft.choices)) if kind == "choice" else None
+    if draft.verifier or (kind == "state" and tests):
+        given = (draft.verifier.kind, draft.verifier.settings) if draft.verifier else ("command", {})
+        verifier, oracle = verifier_spec(*given), oracle_text(kind, draft.answer)
+    elif kind in SHORT_KINDS:
+        oracle, settings = golds.read(kind, draft.answer, options, row)
+        verifier = verifier_spec(kind, settings)
+    else:
+        raise Rejected(
+            "missing_gold", f"a {kind} task needs a verifier{', tests, or another kind' * (kind == 'state')}"
+        )
+    if _grades_states(verifier) not in (None, kind == "state") or kind not in getattr(
+        VERIFIERS[verifier.kind], "kinds", [kind]
+    ):
+        raise Rejected("unparseable_gold", f"the verifier {verifier.kind!r} does not grade the kind {kind!r}")
+    if kind == "state" and oracle:
+        _check_moves(oracle, needs)
+    try_out(verifier, oracle, tests)
+    step = Step(
+        instructions=draft.instructions.strip(),
+        answer_kind=kind,
+        choices=options.texts if options else tuple(map(cell_text, draft.choices)),
+        functions=functions_of(list(draft.functions)),
+        messages=draft.messages,
+        images=files_of(draft.images, beside),
+        files=files_of(draft.files, beside),
+        needs_conversation=not draft.fresh,
+    )
+    return step, Check(verifier=verifier, oracle=oracle, files=tests, unchecked=draft.unchecked)
+
+
+def read_draft(given: Any) -> Draft:
+    try:
+        return given if isinstance(given, Draft) else Draft.model_validate(given)
+    except ValidationError as error:
+        unknown = [found["loc"] for found in error.errors() if found["type"] == "extra_forbidden"]
+        if not unknown:
+            raise Rejected("malformed_row", explain(error)) from None
+        hint = nearest(str(unknown[0][-1]), Draft.model_fields)
+        raise Rejected("malformed_row", f"{'.'.join(map(str, unknown[0]))}: no such field.{hint}") from None
+
+
+def assembled(draft: Draft, row: Row, golds: GoldReader, beside: Beside) -> dict[str, Any]:
+    """The fields of its spec that say what the task means."""
+    needs, private = environment(draft, beside)
+    steps, checks = zip(*(_step(step, needs, row, golds, beside) for step in draft.all_steps()), strict=True)
+    return {
+        "steps": steps,
+        "requirements": needs,
+        "success": draft.success,
+        "private": Private(checks=checks, row=row.text, **private),
+    }

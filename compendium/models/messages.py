@@ -1,0 +1,67 @@
+"""Messages have the shape of OpenAI's chat API everywhere in this package. Each other API is converted at its edge."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import orjson
+
+from compendium.models.endpoint import BadResponse
+
+Message = dict[str, Any]
+
+
+class Completion(NamedTuple):
+    message: Message
+    finish_reason: str
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+def text_of(message: Mapping[str, Any]) -> str:
+    """A message's text, whether its content is a string, a list of parts or null. Reasoning parts are left out."""
+    content = message.get("content")
+    if content is None or isinstance(content, str):
+        return content or ""
+    if not isinstance(content, list) or not all(isinstance(part, dict) for part in content):
+        raise BadResponse("a message's content is neither text nor a list of parts")
+    return "".join(str(part.get("text", "")) for part in content if part.get("type", "text") in ("text", "output_text"))
+
+
+def parts_of(message: Mapping[str, Any]) -> list[dict[str, Any]]:
+    content = message.get("content")
+    return content if isinstance(content, list) else [{"type": "text", "text": content}] if content else []
+
+
+def calls_of(message: Mapping[str, Any]) -> list[dict[str, Any]]:
+    calls = message.get("tool_calls") or []
+    if not isinstance(calls, list) or not all(
+        isinstance(c, dict) and isinstance(c.get("function"), dict) for c in calls
+    ):
+        raise BadResponse("a message's tool_calls are not a list of function calls")
+    return calls
+
+
+def plain_calls(message: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
+    """Each call's name, and its arguments as text."""
+    pairs = ((call["function"].get("name"), call["function"].get("arguments") or "") for call in calls_of(message))
+    return tuple((str(name), given if isinstance(given, str) else json.dumps(given)) for name, given in pairs)
+
+
+def tool_call(id: str, name: str, arguments: str) -> dict[str, Any]:
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def as_object(arguments: str) -> dict[str, Any]:
+    """Servers refuse a conversation that holds a malformed call, so such arguments go back to them as none."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := orjson.loads(arguments), dict):
+            return value
+    return {}
+
+
+def token_count(usage: Any, *names: str) -> int | None:
+    counts = [usage.get(name) for name in names] if isinstance(usage, dict) else []
+    counts = [count for count in counts if type(count) is int and 0 <= count < 1 << 40]
+    return sum(counts) if counts else None  # type: ignore[arg-type]

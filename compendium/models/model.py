@@ -1,0 +1,82 @@
+"""A model at an endpoint, in any of three APIs."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from compendium.errors import CompendiumError
+from compendium.models import anthropic, chat, responses
+from compendium.models.endpoint import Endpoint, EndpointError, endpoint_url
+from compendium.models.messages import Completion, Message
+
+APIS: dict[str, Any] = {"chat": chat, "responses": responses, "anthropic": anthropic}
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_NEW_LIMIT, _NO_REASONING = "max_completion_tokens", "reasoning"
+
+
+@dataclass(frozen=True)
+class Model:
+    endpoint: Endpoint
+    name: str
+    sampling: Mapping[str, Any]
+    api: str = "chat"
+    quirks: set[str] = field(default_factory=set)
+    """Learnt from refusals: some chat servers take only `max_completion_tokens`, and some no earlier reasoning."""
+
+    def request(self, messages: list[Message], tools: list[Any], options: Mapping[str, Any]) -> dict[str, Any]:
+        body: dict[str, Any] = APIS[self.api].request(self.name, messages, tools, {**options, **self.sampling})
+        if _NEW_LIMIT in self.quirks and "max_tokens" in body:
+            body[_NEW_LIMIT] = body.pop("max_tokens")
+        if _NO_REASONING in self.quirks:
+            body["messages"] = [{k: v for k, v in m.items() if k not in chat.REASONING} for m in body["messages"]]
+        return body
+
+    async def complete(
+        self,
+        messages: list[Message],
+        tools: list[Any],
+        options: Mapping[str, Any] | None = None,
+        on_retry: Callable[[], None] | None = None,
+    ) -> Completion:
+        """`options` are the agent's own, in the chat API's words. The launch's sampling outranks them."""
+        while True:
+            body = self.request(messages, tools, options or {})
+            try:
+                completion: Completion = await self.endpoint.post(body, APIS[self.api].parse, on_retry)
+                return completion
+            except EndpointError as error:
+                if self.api == "chat" and error.refused == "request":
+                    self.quirks.update(quirk for quirk in (_NEW_LIMIT, _NO_REASONING) if quirk in str(error))
+                if self.request(messages, tools, options or {}) == body:
+                    raise
+
+
+def model_at(
+    name: str,
+    base_url: str,
+    key_env: str,
+    needs_key: bool,
+    sampling: Mapping[str, Any],
+    *,
+    timeout: float,
+    retries: int,
+    api: str = "chat",
+) -> Model:
+    key = os.environ.get(key_env, "").strip()
+    if needs_key and not key:  # It is not quoted, in case the key itself was given.
+        raise CompendiumError("The variable that the key's option names is not set. Give its name, not the key.")
+    url = endpoint_url(base_url, APIS[api].ROUTE)
+    if api == "anthropic" and not url.path.endswith("/v1/messages"):  # Its SDK's base URL leaves the version out.
+        url = url.with_path(url.path.removesuffix("/messages") + "/v1/messages").with_query(url.query)
+    endpoint = Endpoint(url, key or None, key_env, APIS[api].headers(key), timeout=timeout, retries=retries)
+    is_new = api == "chat" and (url.host == "api.openai.com" or "reasoning_effort" in sampling)
+    return Model(endpoint, name, sampling, api, {_NEW_LIMIT} if is_new else set())
+
+
+def helper_model(role: str, name: str | None, base_url: str | None, key_env: str, retries: int) -> Model | None:
+    """A judge or a simulated user."""
+    if bool(name) != bool(base_url):
+        raise CompendiumError(f"--{role}-model and --{role}-base-url go together. Give both.")
+    needs_key = key_env != f"{role.upper()}_API_KEY"
+    return model_at(name, base_url, key_env, needs_key, {}, timeout=600, retries=retries) if name and base_url else None

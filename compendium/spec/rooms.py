@@ -1,0 +1,54 @@
+"""A task's workspace and its oracle's moves, as the plain data that sandboxes and graders take."""
+
+import base64
+import json
+import posixpath
+import shlex
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from compendium.grading.machines import Room, file
+from compendium.grading.tree import Tree, to_json
+from compendium.spec.files import File
+from compendium.spec.public import PublicTask, Workspace
+
+Call = tuple[str, dict[str, Any]]
+
+
+def tree_of(files: Iterable[File], folder: str) -> Tree:
+    return {posixpath.join(folder, given.path): file(given.read(), given.executable) for given in files}
+
+
+def room_of(task: PublicTask) -> Room:
+    workspace = task.requirements.workspace or Workspace()
+    return Room(
+        **{name: getattr(workspace, name) for name in Workspace.model_fields if name in Room._fields},
+        files=to_json(tree_of(task.steps[0].files, workspace.workdir)),
+        build=to_json(tree_of(workspace.build_context, "/")),
+        network="network" in task.requirements.capabilities,
+    )
+
+
+def oracle_calls(oracle: str) -> list[Call]:
+    """The oracle of a state is a JSON list of calls, or else a shell script."""
+    with suppress(ValueError, TypeError, LookupError):
+        if isinstance(calls := json.loads(oracle), list):
+            return [(call["name"], dict(call.get("arguments", {}))) for call in calls]
+    return [("bash", {"command": oracle})]
+
+
+def oracle_commands(oracle: str) -> list[str]:
+    """What the oracle does to the workspace."""
+    commands = []
+    for name, arguments in oracle_calls(oracle):
+        if name == "write_file":
+            path, text = shlex.quote(arguments["path"]), base64.b64encode(arguments["content"].encode()).decode()
+            commands.append(f'mkdir -p -- "$(dirname -- {path})" && echo {text} | base64 -d > {path}')
+        elif name == "edit_file":
+            path, old, new = (shlex.quote(arguments[key]) for key in ("path", "old", "new"))
+            read = f"old={old} new={new}; text=$(cat -- {path}; echo .); text=${{text%.}}"
+            commands.append(f'{read}; printf "%s%s%s" "${{text%%"$old"*}}" "$new" "${{text#*"$old"}}" > {path}')
+        elif name == "bash":
+            commands.append(arguments["command"])
+    return commands

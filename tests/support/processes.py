@@ -1,0 +1,50 @@
+"""Servers that tests start, and what a run may have left."""
+
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from compendium.environments.docker_engine import LABEL
+
+
+def processes_with(marker):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            found += [path.parent.name] * (marker.encode() in path.read_bytes())
+        except OSError:
+            continue
+    return found
+
+
+def containers_of(process):
+    listed = subprocess.check_output(["docker", "ps", "-a", "--format", f'{{{{.Label "{LABEL}"}}}}'], text=True)
+    return [owner for owner in listed.split() if owner.endswith(f"/{process}")]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@contextmanager
+def listening(*argv):
+    """The URL of a server whose last argument is its port."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = free.getsockname()
+
+    def answers():
+        assert server.poll() is None
+        with socket.socket() as probe:
+            return probe.connect_ex(address) == 0
+
+    with subprocess.Popen([*argv, str(address[1])]) as server:
+        try:
+            wait_until(answers)
+            yield f"http://127.0.0.1:{address[1]}"
+        finally:
+            server.kill()
