@@ -11,9 +11,11 @@ LAUNCH = $(if $(MODEL)$(BASE_URL),--model "$$MODEL" --base-url "$$BASE_URL",--ag
 demo: $(VENV)/.base
 	$(COMPENDIUM) import gsm8k artifacts/sources/gsm8k -o $(OUT)/dataset
 	$(COMPENDIUM) lower $(OUT)/dataset -o $(OUT)/harbor --target harbor --encoding all
-	@rm -rf $(OUT)/run
+	@rm -rf $(OUT)/run $(OUT)/shell-run
 	$(COMPENDIUM) run $(OUT)/harbor -o $(OUT)/run $(LAUNCH)
-	$(COMPENDIUM) report $(OUT)/run
+	$(COMPENDIUM) import task artifacts/sources/task/shell.yaml -o $(OUT)/shell
+	$(COMPENDIUM) run $(OUT)/shell -o $(OUT)/shell-run $(LAUNCH)
+	$(COMPENDIUM) report $(OUT)/run $(OUT)/shell-run
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses auto --quiet $(PYTEST_FLAGS)
@@ -32,13 +34,14 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.rollouts
 	$(BIN)/python -m benchmarks.specs
 	$(BIN)/python -m benchmarks.grading
+	$(BIN)/python -m benchmarks.episodes
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Compendium needs Python 3.11 or later. Name one: make PYTHON=python3.12 ...")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) .
+	$(INSTALL) '.[simulator]'
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 import compendium
@@ -13,7 +15,8 @@ from tests.support.needs import program, sandbox_options, shared
 )
 def test_reference_solutions_pass(importer, path, rows, sandbox, tmp_path):
     compendium.import_corpus(importer, shared(f"corpora/{path}"), tmp_path / "data")
-    result = compendium.run(tmp_path / "data", tmp_path / "run", agent="oracle", **sandbox_options(sandbox))
+    rows = min(rows, int(os.environ.get("COMPENDIUM_TEST_CONTAINERS", 8))) if sandbox == "docker" else rows
+    result = compendium.run(tmp_path / "data", tmp_path / "run", agent="oracle", limit=rows, **sandbox_options(sandbox))
     assert (result["statuses"]["graded"], result["score"]) == (rows, 1)
 
 

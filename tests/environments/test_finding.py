@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.examples import import_example
 from tests.support.needs import ROOT, need, program
+from tests.support.tasks import TOUCH, tasks
 
 
 @pytest.fixture
@@ -25,7 +26,12 @@ def test_with_no_sandbox_the_run_says_how_to_get_one_before_any_call(bare_machin
 
 def test_doctor_says_what_is_missing(bare_machine, cli):
     checks = cli("doctor", "--json").json["checks"]
-    assert {name for name, check in checks.items() if not check["works"]} == {"bubblewrap", "docker", "harbor"}
+    assert {name for name, check in checks.items() if not check["works"]} == {
+        "bubblewrap",
+        "docker",
+        "browser",
+        "harbor",
+    }
     assert "apt install bubblewrap" in cli("doctor").out
 
 
@@ -68,3 +74,37 @@ for code in sys.argv[1:]:
         "process_limit",
         "correct",
     ]
+
+
+def test_with_no_sandbox_a_shell_task_runs_and_is_graded_in_the_simulator(bare_machine, cli, tmp_path):
+    import_example("task/shell.yaml", tmp_path / "data")
+    for agent, score in (("oracle", 1), ("null", 0)):
+        result = cli("run", tmp_path / "data", "-o", tmp_path / agent, "--agent", agent, "--json").json
+        assert (result["score"], result["bindings"]) == (score, ["simulator"])
+
+
+@pytest.mark.parametrize(
+    ("draft", "flags", "words"),
+    [
+        ({"capabilities": ["shell", "process"]}, [], ["apt install bubblewrap", "Start Docker"]),
+        ({"answer": "python3 -c pass; touch done"}, [], ["simulator lacks: python3"]),
+        ({}, ["--binding", "none"], ["a shell", "`none`"]),
+        ({}, ["--binding", "dokcer"], ["Did you mean 'docker'"]),
+        (
+            {
+                "capabilities": ["shell", "process", "network"],
+                "user": {"brief": "Be brief."},
+                "tools": [{"name": "game", "provider": "openenv"}, {"name": "browser", "files": {"index.html": ""}}],
+            },
+            ["--binding", "simulator"],
+            ["real processes", "a network", "--user-model", "--server game=URL", "apt install chromium"],
+        ),
+    ],
+)
+def test_what_cannot_work_is_refused_with_every_reason_before_any_call(
+    draft, flags, words, bare_machine, serve, cli, tmp_path
+):
+    model = serve(lambda request: "")
+    dataset = tasks(tmp_path, {"instructions": "1 + 1?", "kind": "number", "answer": 2}, TOUCH | draft)
+    cli("run", dataset, "-o", tmp_path / "run", *model.flags, *flags).refused(*words)
+    assert model.requests == [] and not (tmp_path / "run").exists()

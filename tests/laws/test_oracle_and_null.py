@@ -20,7 +20,7 @@ def test_every_importer_and_verifier_has_an_example(tmp_path):
     for example in EXAMPLES:
         import_example(example, tmp_path / "dataset")
         verifier = json.loads(table(tmp_path / "dataset", "specs")[0]["private"])["checks"][0]["verifier"]
-        kinds |= {part["kind"] for part in [verifier, *verifier["settings"].get("parts", ())]}
+        kinds |= {part["kind"] for part in [verifier, *verifier.get("settings", {}).get("parts", ())]}
     assert kinds == set(VERIFIERS.bundled)
 
 

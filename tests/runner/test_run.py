@@ -31,7 +31,7 @@ def test_the_file_tool(serve, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("status", "outcome"), [(400, ("graded", 0, "refused")), (500, ("infra_error", None, "error"))]
+    ("status", "outcome"), [(413, ("graded", 0, "context_length")), (500, ("infra_error", None, "error"))]
 )
 def test_a_model_that_makes_its_next_request_fail_is_still_graded(status, outcome, serve, tmp_path):
     model = serve(in_turn(calling(("write_file", {"path": "answer.txt", "content": "999"})), Raw(status)))

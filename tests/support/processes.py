@@ -24,8 +24,8 @@ def containers_of(process):
     return [owner for owner in listed.split() if owner.endswith(f"/{process}")]
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)

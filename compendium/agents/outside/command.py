@@ -73,12 +73,12 @@ class CommandAgent:
         self.command, self.model = command, model
         self._conversation: list[Message] = []
 
-    def _script(self, prompt: str, port: int, token: str, has_tools: bool) -> str:
+    def _script(self, prompt: str, port: int, token: str, world: World) -> str:
         url = f"http://127.0.0.1:{port}"
         variables = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{url}/v1")
         variables |= dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), token)
         variables |= {"ANTHROPIC_BASE_URL": url, "COMPENDIUM_MODEL": self.model.name}
-        if has_tools:
+        if world.own:
             servers = {"mcpServers": {"task": {"type": "http", "url": f"{url}/mcp/{token}"}}}
             variables |= {"COMPENDIUM_MCP_URL": f"{url}/mcp/{token}", "COMPENDIUM_MCP_CONFIG": json.dumps(servers)}
         lines = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
@@ -86,12 +86,14 @@ class CommandAgent:
         lines.append(f"{'export ' * (len(prompt.encode()) < _LONGEST_VARIABLE)}COMPENDIUM_PROMPT={shlex.quote(prompt)}")
         if program := self.command.program:
             name = next(word for word in shlex.split(self.command.text) if "=" not in word)
-            lines.append(f"[ -x {shlex.quote(program)} ] && {shlex.join(['hash', '-p', program, name])} 2>/dev/null")
+            # An image's own program is built for it, and the host's may not be.
+            unless = f"command -v {shlex.quote(name)} >/dev/null || " * (world.lowering.binding != "bubblewrap")
+            lines.append(f"{unless}{shlex.join(['hash', '-p', program, name])} 2>/dev/null")
         return "\n".join([*lines, self.command.text])
 
     async def _run(self, workspace: OnMachine, endpoint: RecordingEndpoint, prompt: str) -> Ran:
         listener = await workspace.threads.call(workspace.machine.listen)
-        script = self._script(prompt, listener.getsockname()[1], endpoint.token, bool(endpoint.world.own))
+        script = self._script(prompt, listener.getsockname()[1], endpoint.token, endpoint.world)
         async with endpoint.serving(listener):
             running = asyncio.ensure_future(workspace.run(script, 1e6, prompt.encode()))
             try:
