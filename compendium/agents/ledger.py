@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any, NamedTuple, Protocol
 
 from compendium.environments.world import World
@@ -73,14 +74,15 @@ class Ledger:
     ) -> Completion:
         self.check()
         asked, retries = time.monotonic(), self.retries
-        clock = asyncio.timeout(self.limits.max_seconds and self.seconds_left())
+        clock = asyncio.timeout(self.seconds_left()) if self.limits.max_seconds else None
 
         def on_retry() -> None:  # An endpoint's outage must not use up the agent's time, and so become its score.
             self.retries += 1
-            clock.reschedule(None)
+            if clock:
+                clock.reschedule(None)
 
         try:
-            async with clock:
+            async with clock or nullcontext():
                 completion = await policy.complete(messages, tools, options, on_retry)
         except TimeoutError:
             raise Stop("max_seconds") from None

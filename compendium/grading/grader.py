@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from compendium.grading.context import Context, Fault, InvalidTask, Services
-from compendium.grading.encodings import ENCODINGS
+from compendium.grading.encodings import ENCODINGS, SHORT_KINDS
 from compendium.grading.encodings.source import SOURCE, decode_as_source
 from compendium.grading.registry import RegistryError
 from compendium.grading.reply import ANSWER_FILE, MAX_REPLY_CHARS, Decoded, NoAnswer, Reply
 from compendium.grading.verdict import Status, Verdict, checked, infra_error, invalid_task, judged
 from compendium.grading.verifiers import Verifier, load_verifier
 
-_QUICK_CHARS = 50_000
+_QUICK_CHARS, _LONGEST_LINE = 50_000, 500
 _NO_SERVICES = Services()
 
 
@@ -77,6 +77,8 @@ class Grader(NamedTuple):
         for answer in dict.fromkeys(
             found.answer for found in self._other_readings(reply) if isinstance(found, Decoded)
         ):
+            if self.kind in SHORT_KINDS and len(answer) > _LONGEST_LINE:  # A ramble, which is slow to read.
+                continue
             rewards.add(_verify(verifier, answer, context).reward)
             if 1 in rewards:
                 return {"right_in_other_encoding": 1}

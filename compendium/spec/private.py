@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
@@ -67,6 +67,7 @@ class VerifierSpec(Record):
             return (), (), ()
 
 
+@lru_cache(maxsize=256)
 def _compiles(pattern: str) -> str:
     try:
         re.compile(pattern)
