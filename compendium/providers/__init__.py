@@ -31,5 +31,7 @@ PROVIDERS: Registry[type[Provider]] = Registry(
     "provider",
     {
         "workplace": "compendium.providers.workplace:Workplace",
+        "tau-mock": "compendium.providers.tau.mock:Mock",
+        "tau-retail": "compendium.providers.tau.retail:Retail",
     },
 )

@@ -1,0 +1,24 @@
+"""Scores an answer with Reasoning Gym. The library is loaded once, before the sandbox starts each grading."""
+
+import json
+import os
+
+from compendium.grading.harness.remote import finish
+from compendium.grading.harness.wire import FAILED, INVALID, PASSED, set_up
+
+os.environ["MPLCONFIGDIR"] = "/tmp/matplotlib"
+reasoning_gym = __import__("reasoning_gym")
+__import__("shutil").rmtree("/tmp/matplotlib", ignore_errors=True)  # A sandbox with anything in /tmp is not used again.
+
+
+def main() -> None:
+    settings = set_up()
+    try:
+        score = reasoning_gym.create_dataset(settings["dataset"], **json.loads(settings["params"])).score_answer
+    except Exception as error:
+        finish(INVALID, repr(error))
+    try:
+        best = max(float(score(answer, json.loads(settings["entry"]))) for answer in settings["answers"])
+    except Exception as error:
+        finish(FAILED, repr(error))
+    finish(PASSED, repr(best))
