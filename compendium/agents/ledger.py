@@ -11,6 +11,7 @@ from compendium.grading.context import Fault
 from compendium.models.endpoint import EndpointError
 from compendium.models.messages import Completion, Message
 
+NOT_MADE = "Error: the attempt has reached a limit, and this call was not made."
 _CHARS_PER_TOKEN = 4
 
 
@@ -85,6 +86,8 @@ class Ledger:
             async with clock or nullcontext():
                 completion = await policy.complete(messages, tools, options, on_retry)
         except TimeoutError:
+            if not self.turns:  # Nothing shows that the endpoint works.
+                raise Fault("endpoint_failed", "no reply came within --max-seconds") from None
             raise Stop("max_seconds") from None
         except EndpointError as error:
             # The prompt alone was taken, so the length or content that is refused now is the model's own doing.
@@ -108,7 +111,7 @@ class Ledger:
     async def carry_out(self, world: World, function: Mapping[str, Any]) -> tuple[str, bool]:
         limits = self.limits
         if self.seconds_left() <= 0 or self.tool_output > limits.max_tool_output:
-            return "Error: the attempt has reached a limit, and this call was not made.", True
+            return NOT_MADE, True
         text, failed = await world.call(function, min(limits.command_seconds, self.seconds_left()))
         room = min(limits.result_chars, limits.max_tool_output - self.tool_output)
         self.tool_output += min(len(text), limits.result_chars)

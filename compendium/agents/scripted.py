@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from compendium.agents.ledger import Stop
+from compendium.agents.ledger import NOT_MADE, Stop
 from compendium.compiler.lowering import oracle_reply
 from compendium.environments.tools import ToolError
 from compendium.environments.tools.answer_file import apply_call
@@ -35,7 +35,9 @@ class Script:
     async def complete(self, *_: Any) -> Completion:
         while self._left:
             if (message := self._left.popleft())["role"] == "assistant":
-                return Completion(message, "stop")
+                # Only the token limit ends a step after a call.
+                is_cut = "tool_calls" in message and self._left and self._left[0]["role"] == "prompt"
+                return Completion(message, "length" if is_cut else "stop")
         raise Stop("transcript_ended")
 
     async def reply(self, messages: list[Message]) -> tuple[str, bool]:
@@ -83,6 +85,8 @@ def replay(lowering: Lowering, response: str | list[Message]) -> Script:
             kept.append({"role": "prompt"})
         elif role == "assistant":
             kept.append(_message(text) | ({"tool_calls": calls_of(message)} if calls_of(message) else {}))
+        elif role == "tool" and text == NOT_MADE and kept and kept[-1].get("tool_calls"):
+            kept[-1]["tool_calls"] = kept[-1]["tool_calls"][:-1]  # Those that were not made are the last.
         elif role == "user":
             kept.append(message)
     return Script(kept)

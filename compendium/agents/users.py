@@ -1,5 +1,6 @@
 """Simulated users. They hear what the agent says, and see none of its reasoning or tool calls."""
 
+import re
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -24,6 +25,11 @@ class User(Protocol):
         """What the user says next, and whether that ends the episode. Silence ends only the step."""
 
 
+def _begins_a_word(phrase: str, text: str) -> bool:
+    """`price` is in "prices", and `each` is not in "reach"."""
+    return bool(re.search(r"(?<![a-z])" * ("a" <= phrase[:1] <= "z") + re.escape(phrase), text))
+
+
 class ScriptedUser:
     def __init__(self, script: Sequence[UserLine]) -> None:
         self._left = list(script)
@@ -31,7 +37,7 @@ class ScriptedUser:
     async def reply(self, messages: list[Message]) -> tuple[str, bool]:
         heard = visible(text_of(messages[-1])).casefold()
         for line in self._left:
-            if not line.when or any(phrase.casefold() in heard for phrase in line.when):
+            if not line.when or any(_begins_a_word(phrase.casefold(), heard) for phrase in line.when):
                 self._left.remove(line)
                 return line.say, line.ends
         return "", False

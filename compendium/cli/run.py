@@ -46,7 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     model.add_argument("--timeout", type=float, metavar="SECONDS", help="for one request (default: 600)")
     model.add_argument("--retries", type=int, metavar="N", help="for one request (default: 7)")
     limits = parser.add_argument_group("limits of one attempt")
-    limits.add_argument("--max-turns", type=int, metavar="N", help="replies of the model (default: 50 for each step)")
+    limits.add_argument("--max-turns", type=int, metavar="N", help="replies of the model (default: 50 times its steps)")
     limits.add_argument("--max-attempt-tokens", type=int, metavar="N", help="read and written, over all turns")
     limits.add_argument("--max-seconds", type=float, metavar="SECONDS", help="default: 3600 in an environment")
     limits.add_argument("--max-tool-output", type=int, metavar="CHARS", help="of all results (default: 1000000)")

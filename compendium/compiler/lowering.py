@@ -175,7 +175,8 @@ class Compiler:
     ) -> list[dict[str, Any]]:
         asked = spec.steps[step]
         if encoding == SOURCE and (rule := spec.private.checks[step].source_rule):
-            return [*(turn.model_dump() for turn in asked.messages), {"role": "user", "content": rule.prompt}]
+            earlier = asked.messages if rule.messages is None else rule.messages
+            return [*(turn.for_chat() for turn in earlier), {"role": "user", "content": rule.prompt}]
         return messages_for(asked, encoding, self.words, answer_path)
 
 

@@ -31,12 +31,16 @@ def messages_for(step: Step, encoding: str, words: Words, answer_path: str = ANS
     ask = "" if step.answer_kind == "state" else words.ask(encoding, step.answer_kind, answer_path)
     text = "\n\n".join(filter(None, (step.instructions, options, ask)))
     content = [*map(image_part, step.images), {"type": "text", "text": text}] if step.images else text
-    earlier = [{"role": message.role, "content": message.content} for message in step.messages]
-    return [*earlier, {"role": "user", "content": content}]
+    return [*(message.for_chat() for message in step.messages), *[{"role": "user", "content": content}] * bool(content)]
+
+
+def _quoted(message: dict[str, Any]) -> str:
+    calls = ("Called {name} with {arguments}".format(**call["function"]) for call in message.get("tool_calls", ()))
+    return "\n".join(filter(None, [message["content"], *calls]))
 
 
 def as_one_text(messages: list[dict[str, Any]]) -> str:
     """For an agent that takes one instruction: earlier turns are quoted above it."""
     if len(messages) == 1:
         return str(messages[0]["content"]).rstrip("\n")
-    return "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in messages)
+    return "\n\n".join(f"[{message['role']}]\n{_quoted(message)}" for message in messages)

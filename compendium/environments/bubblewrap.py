@@ -99,9 +99,10 @@ class Bubblewrap(ChildSandbox):
         if self._python.startswith(_PYTHON):
             argv += ["--setenv", "LD_LIBRARY_PATH", f"{_PYTHON}/lib"]
         for folder in job.folders:
-            argv += [*_parents(folder), "--size", str(2 * DISK_BYTES), "--perms", "777", "--tmpfs", folder]
+            argv += [*_parents(folder), "--size", str(2 * DISK_BYTES), "--perms", "755", "--tmpfs", folder]
         for path in job.mounts:
             argv += [*_parents(path), *_read_only(path, path)]
+        argv += ["--cap-add", "CAP_CHOWN"] if job.folders and os.getuid() == 0 else []
         if job.folders:  # Its first process writes these, once it knows its user.
             argv += ["--symlink", "/run/passwd", "/etc/passwd", "--symlink", "/run/group", "/etc/group"]
             argv += [] if job.network else ["--symlink", "/run/hosts", "/etc/hosts"]

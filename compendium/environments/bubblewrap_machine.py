@@ -11,7 +11,7 @@ from typing import Any
 from compendium.environments.bubblewrap import Bubblewrap
 from compendium.grading.context import Fault
 from compendium.grading.harness import wire
-from compendium.grading.machines import KEPT_OUTPUT, LOGS, MOST_OUTPUT, TESTS, Ran, Room, patiently
+from compendium.grading.machines import KEPT_OUTPUT, MOST_OUTPUT, REPORTS, TESTS, Ran, Room, patiently
 from compendium.grading.sandbox import Channel, Job, Limits, Stopped
 from compendium.grading.tree import MOST_ENTRIES, Entry, TooLarge, Tree, is_under
 
@@ -68,10 +68,12 @@ class BubblewrapMachine:
             raise TooLarge
         tree: Tree = {}
         for line in (stream := BytesIO(listing)):
-            mode, name_size, size = map(int, line.split())
+            mode, changed, name_size, size = map(int, line.split())
             path, data = stream.read(name_size).decode(errors="surrogateescape"), stream.read(size)
             if stat.S_IFMT(mode) in _KINDS:
-                tree[path] = Entry(_KINDS[stat.S_IFMT(mode)], data, mode & 0o777)
+                tree[path] = Entry(
+                    _KINDS[stat.S_IFMT(mode)], data, mode & 0o7777, changed / 1e6 if stat.S_ISREG(mode) else None
+                )
         return tree
 
     def listen(self) -> socket.socket:
@@ -97,9 +99,14 @@ class BubblewrapMachines:
     def open(
         self, room: Room, libraries: bool = False, mounts: Sequence[str] | None = None
     ) -> Iterator[BubblewrapMachine]:
-        folders = tuple(sorted({*room.roots, TESTS, LOGS, "/run"} - {"/tmp"}))
+        folders = tuple(sorted({*room.roots, TESTS, REPORTS, "/run"} - {"/tmp"}))
         job = Job(("machine",), network=room.network, libraries=libraries, folders=folders, mounts=tuple(mounts or ()))
-        settings = {"files": {}, "workdir": room.workdir, "env": dict(pair.split("=", 1) for pair in room.env)}
+        settings = {
+            "files": {},
+            "folders": folders,
+            "workdir": room.workdir,
+            "env": dict(pair.split("=", 1) for pair in room.env),
+        }
         with self._sandbox.start(job) as link:
             channel = Channel(link, Limits(output=1 << 30))
             channel.wait_until_ready()

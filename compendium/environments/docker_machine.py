@@ -22,7 +22,7 @@ from compendium.grading.context import Fault
 from compendium.grading.harness.machine import SHELL, Output
 from compendium.grading.machines import KEPT_OUTPUT, MOST_OUTPUT, Ran, Room, patiently
 from compendium.grading.sandbox import ENVIRONMENT
-from compendium.grading.tree import MOST_ENTRIES, TooLarge, Tree, from_tar, is_under, matches, to_tar
+from compendium.grading.tree import MOST_ENTRIES, OF_IMAGE, Entry, TooLarge, Tree, from_tar, is_under, matches, to_tar
 
 # It reaps orphans, no signal from inside ends it, and it ends when its input does.
 _FIRST = ["bash", "-c", "trap '' HUP INT QUIT TERM USR1 USR2 PIPE ALRM; while read -r; do :; done"]
@@ -36,7 +36,10 @@ host.connect("{_DOOR}/socket")
 socket.send_fds(host, [b"."], [listener.fileno()])
 """
 _MODIFIED, _DELETED = 0, 2
-_FEW = 12
+_REMOVE = (
+    'while IFS= read -rd "" p; do rm -rf -- "$p" || '
+    '{ chmod -R u+rwX -- "$p"; chmod u+w "${p%/*}/"; rm -rf -- "$p"; }; done'
+)
 
 
 class _Chunks(io.RawIOBase):
@@ -77,13 +80,13 @@ class DockerMachine:
             self._exec("bash", "-c", _WRAPPER, "bash", str(len(given)), mark, *SHELL, self._room.workdir)
         ) as stream:
             threading.Thread(target=_feed, args=(stream, given), daemon=True).start()
-            while not (found := end.search(output.data, max(0, len(output.data) - (1 << 17)))):
+            while not (found := end.search(bytes(output.data[-(1 << 17) :]))):
                 if output.count > MOST_OUTPUT or (left := deadline - time.monotonic()) <= 0:
                     limit = "output_limit" if output.count > MOST_OUTPUT else "time_limit"
                     break
                 if not _wait_for(stream, left, output):
                     break
-        first, _, rest = bytes(output.data[: found.start() if found else None]).partition(b"\n")
+        first, _, rest = output.kept().partition(mark.encode())[0].partition(b"\n")
         if found:
             return Ran(int(found[1]), rest)
         if limit and first.isdigit():
@@ -97,10 +100,7 @@ class DockerMachine:
     def place(self, tree: Tree) -> None:
         # An archive replaces a file or a link, but not a folder by a file or a file by a folder.
         deleted = b"".join(os.fsencode(path) + b"\0" for path, entry in tree.items() if entry is None)
-        if (
-            deleted
-            and (ran := self.run('while IFS= read -rd "" p; do rm -rf -- "$p"; done', patiently(600), deleted)).status
-        ):
+        if deleted and (ran := self.run(_REMOVE, patiently(600), deleted)).status:
             raise OSError(ran.tail())
         if any(tree.values()):
             with self._engine.asked():
@@ -120,39 +120,61 @@ class DockerMachine:
         with closing(chunks):
             return from_tar(_Chunks(chunks), posixpath.dirname(path), wanted, most)  # type: ignore[arg-type]
 
-    def changes(self, most: int) -> Tree:
+    def _changed(self, most: int) -> Tree:
         room, api = self._room, self._engine.api
+        listed = {change["Path"]: change["Kind"] for change in api.diff(self._id) or ()}
+        kinds = {p: kind for p, kind in listed.items() if is_under(p, room.roots) and not matches(p, room.ignore)}
+        if len(kinds) > MOST_ENTRIES:
+            raise TooLarge
+        tree: Tree = {path: None for path, kind in kinds.items() if kind == _DELETED}
+        for path in (path for path, kind in kinds.items() if kind == _MODIFIED):
+            chunks, about = api.get_archive(self._id, path)
+            chunks.close()
+            if about["mode"] >> 31:  # Go's flag for a folder. Its sticky bit is the twentieth.
+                tree[path] = Entry("folder", OF_IMAGE, about["mode"] & 0o777 | about["mode"] >> 11 & 0o1000)
+        volumes = [root for root in room.roots if is_under(root, self._volumes)]
+        volumes += [volume for volume in self._volumes if is_under(volume, room.roots)]
+        unread = kinds.keys() - tree.keys()
+
+        def wanted(path: str) -> bool:
+            return path in unread or (is_under(path, volumes) and not matches(path, room.ignore))
+
+        def read(path: str) -> Tree:
+            return self._archive(path, wanted, most - sum(len(entry.data) for entry in tree.values() if entry))
+
+        for top in [*(path for path in unread if posixpath.dirname(path) not in unread), *volumes]:
+            tree |= read(top)
+        for path in [path for path, entry in tree.items() if entry and entry.kind == "unread"]:
+            tree |= read(path)
+        return tree
+
+    def _with_exact_times(self, tree: Tree) -> Tree:
+        """An archive has whole seconds, and a file and what was built from it can be closer than that."""
+        files = {os.fsencode(path): entry for path, entry in tree.items() if entry and entry.kind == "file"}
+        ask = r"xargs -0 stat --printf '%.6Y %n\0' -- 2>/dev/null"
+        said = self.run(ask, patiently(20), b"\0".join(files)).output if files else b""
+        for time_, path in re.findall(rb"(\d{1,11}\.\d{6}) ([^\0]+)\0", said):
+            if path in files:
+                tree[os.fsdecode(path)] = files[path]._replace(time=float(time_))
+        return tree
+
+    def changes(self, most: int) -> Tree:
         with self._engine.asked(), ExitStack() as stack:
-            api.pause(self._id)  # Nothing that was left running changes the files while they are read.
-            stack.callback(api.unpause, self._id)
-            listed = {change["Path"]: change["Kind"] for change in api.diff(self._id) or ()}
-            folders = {posixpath.dirname(path) for path in listed}
-            kinds = {
-                path: kind
-                for path, kind in listed.items()
-                if is_under(path, room.roots)
-                and not matches(path, room.ignore)
-                and (kind != _MODIFIED or path not in folders)
-            }
-            if len(kinds) > MOST_ENTRIES:
-                raise TooLarge
-            volumes = [root for root in room.roots if is_under(root, self._volumes)]
-            volumes += [volume for volume in self._volumes if is_under(volume, room.roots)]
-
-            def wanted(path: str) -> bool:
-                return path in kinds or (is_under(path, volumes) and not matches(path, room.ignore))
-
-            tops = [path for path, kind in kinds.items() if kind != _DELETED and posixpath.dirname(path) not in kinds]
-            tree: Tree = {path: None for path, kind in kinds.items() if kind == _DELETED}
-            for top in [*tops, *volumes] if len(tops) <= _FEW or "/" in room.roots else room.roots:
-                tree |= self._archive(top, wanted, most - sum(len(entry.data) for entry in tree.values() if entry))
-            # A folder of the image that only had its time changed must not be taken for a new one.
-            return {p: e for p, e in tree.items() if not (e and e.kind == "folder" and kinds.get(p) == _MODIFIED)}
+            self._engine.api.pause(self._id)  # Nothing that was left running changes the files while they are read.
+            stack.callback(self._engine.api.unpause, self._id)
+            try:
+                tree = self._changed(most)
+            except self._engine.errors.APIError as error:
+                if re.search("(?i)too many l|name too long", str(error.explanation)):  # Of the agent's making.
+                    raise TooLarge from None
+                raise
+        return self._with_exact_times(tree)
 
     def listen(self) -> socket.socket:
         assert self._door
         with socket.socket(socket.AF_UNIX) as door:
-            door.bind(path := f"{self._door}/socket")
+            Path(path := f"{self._door}/socket").unlink(missing_ok=True)
+            door.bind(path)
             os.chmod(path, 0o666)
             door.listen()
             ran = self.run(f"python3 -c {shlex.quote(_LISTEN)}", patiently(60))
@@ -198,6 +220,8 @@ class DockerMachines:
     @contextmanager
     def open(self, room: Room, libraries: bool = False, mounts: Sequence[str] | None = None) -> Iterator[DockerMachine]:
         image, has_own = self._image(room), bool(room.image or room.build)
+        if room.workdir == "/":  # All of it is the state, and commands start where the image says.
+            room = room._replace(workdir=image["Config"].get("WorkingDir") or "/", also=("/",))
         binds = [{"Type": "bind", "Source": path, "Target": path, "ReadOnly": True} for path in mounts or ()]
         with ExitStack() as stack:
             door = None

@@ -5,6 +5,7 @@ import re
 import shlex
 import socket
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -60,7 +61,7 @@ class SimulatedMachine:
 
     def _copy_out(self) -> None:
         self._own("mkdir", "-p", *self._room.roots)
-        find, tree = ("find", *self._room.roots, "-mindepth", "1"), {}
+        find, tree, now = ("find", *self._room.roots, "-mindepth", "1"), {}, time.time()
         paths = self._own(*find, "-print0").split("\0")[:-1]
         facts = self._own(*find, "-exec", "stat", "-c", "%a %F", "{}", "+").splitlines()
         links = self._own(*find, "-type", "l", "-print0").split("\0")
@@ -68,9 +69,11 @@ class SimulatedMachine:
             if path in links:
                 tree[path] = Entry("link", self._own("readlink", path).removesuffix("\n").encode(), 0o777)
             elif kind == "directory":
-                tree[path] = Entry("folder", b"", int(mode, 8) & 0o777)
+                tree[path] = Entry("folder", b"", int(mode, 8))
             elif kind.startswith("regular"):
-                tree[path] = Entry("file", self._machine.read_file(path), int(mode, 8) & 0o777)
+                tree[path] = Entry("file", self._machine.read_file(path), int(mode, 8), now)
+                # Its clock stands still, so a file's time is that of the command that changed it.
+                tree[path] = old if (old := self._tree.get(path)) and old[:3] == tree[path][:3] else tree[path]
         self._tree = dict(tree)
 
     def run(self, command: str, seconds: float, stdin: bytes = b"") -> Ran:
@@ -90,7 +93,7 @@ class SimulatedMachine:
         finally:
             timer.cancel()
         limit = "time_limit" if result.interrupted else None
-        return Ran(result.returncode, bytes(output.data), limit, list(dict.fromkeys(unsupported)))
+        return Ran(result.returncode, output.kept(), limit, list(dict.fromkeys(unsupported)))
 
     def interrupt(self) -> None:
         self._token.cancel()
@@ -98,6 +101,7 @@ class SimulatedMachine:
     def place(self, tree: Tree) -> None:
         try:
             self._write(tree)
+            self._tree |= {path: entry for path, entry in tree.items() if entry and entry.time}
             self._copy_out()
         except (self._shellsim.SimulationError, ValueError) as error:
             raise OSError(str(error)) from None

@@ -16,7 +16,7 @@ from compendium.environments.tools.browser import Browser
 from compendium.environments.tools.provider import Provided
 from compendium.environments.tools.workspace import InMemory, OnMachine, Workspace
 from compendium.grading.context import InvalidTask
-from compendium.grading.machines import difference, set_up
+from compendium.grading.machines import difference, leave_room, set_up
 from compendium.grading.reply import ANSWER_FILE, MAX_REPLY_CHARS, Reply, visible
 from compendium.grading.sandbox import Sandbox
 from compendium.grading.tree import TooLarge, to_json
@@ -103,7 +103,8 @@ class World:
             states = {name: await toolset.state() for name, toolset in self.toolsets.items()}
             tools = {name: state for name, state in states.items() if state is not None}
             state = {"replied": bool(visible(reply.text).strip()), "tools": tools, "files": await self._changes()}
-            return Reply(reply.text, state=json.dumps(state))
+            room = {"room": self.workspace.room.hash()} if self.workspace else {}
+            return Reply(reply.text, state=json.dumps(state | room))
         if self.workspace and self.lowering.encoding == "file":
             with suppress(ToolError):
                 data = await self.workspace.read(posixpath.join(self.workspace.room.workdir, ANSWER_FILE))
@@ -155,6 +156,8 @@ class Worlds:
                 room, host = room_of(task), self.hosts[lowering.binding]
                 machine = await stack.enter_async_context(self.threads.entered(host.open(room, False, mounts)))
                 await self.threads.call(set_up, machine, room)
+                if any(step.answer_kind == "state" for step in task.steps):
+                    await self.threads.call(leave_room, machine, room)
                 world.workspace = OnMachine(machine, room, self.threads, world.metrics)
                 if lowering.binding == SIMULATOR:
                     world.metrics["unsupported_commands"] = 0

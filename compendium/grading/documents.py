@@ -180,13 +180,17 @@ def _shape(value: Any) -> dict[str, Any]:
     return {"const": value}
 
 
-def _read(text: str, format: str, schema: Any) -> Any:
+def _parsed(text: str, format: str) -> Any:
     try:
-        document = _READERS[format](text)
+        return _READERS[format](text)
     except (MemoryError, RecursionError, ImportError):
         raise
     except Exception as error:  # Each parser has exceptions of its own.
         raise ValueError(" ".join(str(error).split())[:300]) from None
+
+
+def _read(text: str, format: str, schema: Any) -> Any:
+    document = _parsed(text, format)
     if format == "xml" and not any(
         document.keys() & part.get("properties", {}).keys() for part in _branches(schema, schema)
     ):
@@ -231,3 +235,16 @@ def schema_problem(schema: Any, format: str) -> str | None:
         if types and needed and needed not in types
         else None
     )
+
+
+def names_in(text: str, format: str) -> tuple[str, list[str]]:
+    """Why the document cannot be read, if it cannot, and every key in it."""
+    try:
+        todo, names = [_parsed(text, format)], set()
+    except ValueError as malformed:
+        return str(malformed), []
+    while todo:
+        if isinstance(part := todo.pop(), dict):
+            names |= {name.removeprefix("@").rpartition("}")[2] for name in part}
+        todo += part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+    return "", sorted(names)

@@ -18,6 +18,7 @@ LIBRARIES = {
     "jsonschema": Library("structured", ("jsonschema==4.26.0",)),
     "yaml": Library("structured", ("pyyaml==6.0.5",)),
     "tomli": Library("structured", ("tomli==2.2.1",)),
+    "reasoning_gym": Library("reasoning-gym", ("reasoning-gym==0.1.25",)),
     "shellsim": Library("simulator", ("shellsim==0.1.39",)),
     "mcp": Library("mcp", ("mcp==2.4.1",)),
     "pytest": Library("code", ("pytest==9.2.0",)),

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 from compendium.grading.context import Fault, InvalidTask
-from compendium.grading.tree import MOST_BYTES, Entry, Tree, from_json, matches
+from compendium.grading.tree import MOST_BYTES, OF_IMAGE, Entry, TooLarge, Tree, from_json, is_under, matches, parents
 
-TESTS, LOGS = "/tests", "/logs"
+TESTS, REPORTS = "/tests", "/logs/verifier"
 """Where a verifier's files and reports go, as in Harbor. No final state reaches into them."""
 SETUP_SECONDS = 1800
-KEPT_OUTPUT = 1 << 20
+KEPT_OUTPUT = 8 << 20
+LONG_AGO = 1_577_836_800.0
+"""The time of the files that a workspace starts with, so that whatever is made from them is newer."""
 MOST_OUTPUT = 64 << 20
 
 
@@ -31,6 +35,14 @@ class Room(NamedTuple):
     ignore: Sequence[str] = ()
     memory_mb: int = 2048
     network: bool = False
+    later: Mapping[str, Any] = {}
+    """The files of the later steps, up to the one that is graded."""
+
+    def hash(self) -> str:
+        """A stored state means something only in the room that it was made in."""
+        return hashlib.sha256(
+            json.dumps([self.workdir, self.files, self.setup, self.image, self.build]).encode()
+        ).hexdigest()[:16]
 
     @property
     def roots(self) -> tuple[str, ...]:
@@ -89,15 +101,27 @@ def set_up(machine: Machine, room: Room) -> None:
             raise failure("setup_failed", f"`{command[:80]}` ended with {ran.limit or ran.status}: {ran.tail()}")
 
 
-def current(machine: Machine, room: Room) -> Tree:
-    return machine.changes(MOST_BYTES + sum(len(entry.data) for entry in from_json(room.files).values() if entry))
+def current(machine: Machine, room: Room, spare: int = MOST_BYTES) -> Tree:
+    return machine.changes(spare + sum(len(entry.data) for entry in from_json(room.files).values() if entry))
+
+
+def leave_room(machine: Machine, room: Room) -> None:
+    """What set-up writes is stored with the state, and must not count against the agent."""
+    try:
+        if room.setup:
+            current(machine, room, MOST_BYTES // 2)
+    except TooLarge:
+        raise InvalidTask(
+            "setup_too_large", "set-up writes over 16 MB. Put that in the image, or under `ignore`"
+        ) from None
 
 
 def difference(now: Tree, room: Room) -> Tree:
     """What must be stored to make `now` again from the room's files."""
     given = {path: entry for path, entry in from_json(room.files).items() if not matches(path, room.ignore)}
     changed = {path: entry for path, entry in now.items() if path not in room.roots and given.get(path, 0) != entry}
-    return changed | dict.fromkeys(given.keys() - now.keys())
+    folders = {above for path in given for above in parents(path) if is_under(above, room.roots)} - set(room.roots)
+    return changed | dict.fromkeys((given.keys() | folders) - now.keys() - {p for path in now for p in parents(path)})
 
 
 def restore(machine: Machine, room: Room, changed: Tree, left: Sequence[str]) -> None:
@@ -105,13 +129,13 @@ def restore(machine: Machine, room: Room, changed: Tree, left: Sequence[str]) ->
     set_up(machine, room)
     stale: Tree = {}
     if room.setup:  # What it made is in the stored state, as the agent met it, unless the agent deleted it.
-        given = from_json(room.files)
-        made = [path for path, entry in current(machine, room).items() if entry and path not in room.roots]
-        needed = [path for path in (*given, *made) if path in given or matches(path, left)]
-        above = {path[:at] for path in needed for at, char in enumerate(path) if char == "/"}
-        stale = {path: given.get(path) for path in made if path not in above and not matches(path, left)}
+        given, now = from_json(room.files), current(machine, room)
+        made = {p for p, entry in now.items() if entry and entry != given.get(p) and p not in room.roots}
+        made -= {path for path, entry in now.items() if entry and entry[:2] == ("folder", OF_IMAGE)}
+        kept = {path for path in made if matches(path, left)}
+        stale = {path: given.get(path) for path in made - kept - {p for path in (*given, *kept) for p in parents(path)}}
     machine.place(stale | changed)
 
 
-def file(data: bytes, executable: bool = False) -> Entry:
-    return Entry("file", data, 0o755 if executable else 0o644)
+def file(data: bytes, executable: bool = False, time: float | None = None) -> Entry:
+    return Entry("file", data, 0o755 if executable else 0o644, time)

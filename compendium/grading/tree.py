@@ -11,6 +11,7 @@ from typing import IO, Any, NamedTuple
 
 MOST_BYTES, MOST_ENTRIES = 32 << 20, 20_000
 """Of what an agent may change."""
+OF_IMAGE = b"image"
 _SYSTEM = re.compile(r"/(?:usr|bin|sbin|lib|lib64|opt)/|/dev/null$")
 
 
@@ -18,8 +19,10 @@ class Entry(NamedTuple):
     kind: str
     """`file`, `folder` or `link`."""
     data: bytes = b""
-    """A file's contents, or a link's target."""
+    """A file's contents, a link's target, or `OF_IMAGE` for a folder that the image has."""
     mode: int = 0o644
+    time: float | None = None
+    """When a file was last changed, which build tools go by. None is now."""
 
 
 Tree = dict[str, Entry | None]
@@ -32,10 +35,11 @@ class TooLarge(Exception):
 
 def to_json(tree: Mapping[str, Entry | None]) -> dict[str, Any]:
     def stored(entry: Entry) -> dict[str, Any]:
+        about = {"kind": entry.kind, "mode": entry.mode, "time": entry.time}
         try:
-            return {"kind": entry.kind, "mode": entry.mode, "text": entry.data.decode()}
+            return about | {"text": entry.data.decode()}
         except UnicodeDecodeError:
-            return {"kind": entry.kind, "mode": entry.mode, "base64": base64.b64encode(entry.data).decode()}
+            return about | {"base64": base64.b64encode(entry.data).decode()}
 
     return {path: entry and stored(entry) for path, entry in sorted(tree.items())}
 
@@ -43,7 +47,7 @@ def to_json(tree: Mapping[str, Entry | None]) -> dict[str, Any]:
 def from_json(stored: Mapping[str, Any]) -> Tree:
     def entry(given: Mapping[str, Any]) -> Entry:
         data = given["text"].encode() if "text" in given else base64.b64decode(given["base64"])
-        return Entry(given["kind"], data, given["mode"])
+        return Entry(given["kind"], data, given["mode"], given["time"])
 
     return {path: given and entry(given) for path, given in stored.items()}
 
@@ -70,19 +74,35 @@ def _stays_within(path: str, target: str, roots: Iterable[str]) -> bool:
     return is_under(leads_to, roots) or bool(_SYSTEM.match(leads_to))
 
 
+def parents(path: str) -> list[str]:
+    return [path[: slash.start()] for slash in re.finditer("/", path)][1:]
+
+
+def resolved(path: str, tree: Mapping[str, Entry | None]) -> str:
+    """`path`, with the links of `tree` followed."""
+    for _ in range(40):
+        link = next((p for p in (*parents(path), path) if (entry := tree.get(p)) and entry.kind == "link"), None)
+        if link is None or (entry := tree[link]) is None:
+            break
+        target = posixpath.join(posixpath.dirname(link), entry.data.decode(errors="replace"))
+        path = posixpath.normpath(target + path[len(link) :])
+    return path
+
+
 def contained(tree: Tree, roots: Iterable[str], hidden: Iterable[str]) -> Tree:
     """`tree` without what reaches outside `roots` or into `hidden`, as a link to the expected output would."""
     links = {path for path, entry in tree.items() if entry and entry.kind == "link"}
     kept: Tree = {}
     for path, entry in tree.items():
-        parents = (path[: slash.start()] for slash in re.finditer("/", path))
         if path != posixpath.normpath(path) or not is_under(path, roots) or is_under(path, hidden):
             continue
-        if not links.isdisjoint(parents):
+        if not links.isdisjoint(parents(path)):
             continue
         target = entry.data.decode(errors="replace") if entry and path in links else "."
         leads_to = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
-        is_safe = path not in links or (_stays_within(path, target, roots) and not is_under(leads_to, hidden))
+        is_barred = leads_to != "/dev/null" and is_under(leads_to, (*hidden, "/proc", "/dev"))
+        is_above = any(is_under(folder, [leads_to]) for folder in hidden)
+        is_safe = path not in links or (_stays_within(path, target, roots) and not is_barred and not is_above)
         kept[path] = entry if is_safe else None
     return kept
 
@@ -94,7 +114,7 @@ def from_tar(stream: IO[bytes], folder: str, wanted: Any, most: int) -> Tree:
     tree: Tree = {}
     with tarfile.open(fileobj=stream, mode="r|") as archive:
         for member in archive:
-            path, mode = posixpath.normpath(posixpath.join(folder, member.name)), member.mode & 0o777
+            path, mode = posixpath.normpath(posixpath.join(folder, member.name)), member.mode & 0o7777
             if not wanted(path):
                 continue
             if (most := most - member.size) < 0 or len(tree) > MOST_ENTRIES:
@@ -105,8 +125,10 @@ def from_tar(stream: IO[bytes], folder: str, wanted: Any, most: int) -> Tree:
                 tree[path] = Entry("link", member.linkname.encode(errors="surrogateescape"), 0o777)
             elif member.islnk() and (first := tree.get(posixpath.normpath(posixpath.join(folder, member.linkname)))):
                 tree[path], most = first, most - len(first.data)
+            elif member.islnk():  # Its contents went by under a name that was not wanted.
+                tree[path] = Entry("unread")
             elif member.isreg() and (file := archive.extractfile(member)):
-                tree[path] = Entry("file", file.read(), mode)
+                tree[path] = Entry("file", file.read(), mode, member.mtime)
     return tree
 
 
@@ -120,7 +142,7 @@ def to_tar(tree: Mapping[str, Entry | None]) -> bytes:
         for path, entry in sorted(tree.items()):
             if entry:
                 member = tarfile.TarInfo(path.lstrip("/"))
-                member.type, member.mode, member.mtime = types[entry.kind], entry.mode, int(time.time())
+                member.type, member.mode, member.mtime = types[entry.kind], entry.mode, entry.time or time.time()
                 member.size = len(entry.data) if entry.kind == "file" else 0
                 member.linkname = entry.data.decode(errors="surrogateescape") if entry.kind == "link" else ""
                 archive.addfile(member, io.BytesIO(entry.data))

@@ -1,8 +1,12 @@
-"""Equality of JSON values."""
+"""Equality of JSON values, and of what programs print."""
 
 from __future__ import annotations
 
+import re
+from decimal import Decimal
 from typing import Any
+
+_DECIMAL = re.compile(r"[-+]?(?:\d{1,400}\.?\d{0,400}|\.\d{1,400})(?:[eE][-+]?\d{1,3})?")
 
 
 def same_scalar(expected: Any, found: Any) -> bool:
@@ -21,3 +25,24 @@ def difference(expected: Any, found: Any, path: str = "$") -> str | None:
     else:
         return None if same_scalar(expected, found) else f"{path} differs"
     return next(filter(None, inner), None)
+
+
+def _is_close(expected: str, found: str, tolerance: float) -> bool:
+    if expected == found or not (_DECIMAL.fullmatch(expected) and _DECIMAL.fullmatch(found)):
+        return expected == found
+    return abs(Decimal(expected) - Decimal(found)) <= Decimal(str(tolerance)) * abs(Decimal(expected)).max(1)
+
+
+def same_output(expected: str, found: str, compare: str, tolerance: float | None) -> bool:
+    if compare == "exact":
+        return expected == found
+    trim = str.strip if compare == "trimmed" else str.rstrip
+    want, got = (
+        text.split() if compare == "tokens" else list(map(trim, trim(text).split("\n"))) for text in (expected, found)
+    )
+    if want == got or tolerance is None or len(want) != len(got):
+        return want == got
+    lines = ((one.split(), other.split()) for one, other in zip(want, got, strict=True))
+    return all(
+        len(a) == len(b) and all(_is_close(x, y, tolerance) for x, y in zip(a, b, strict=True)) for a, b in lines
+    )

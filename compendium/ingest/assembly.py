@@ -1,6 +1,7 @@
 """Makes the parts of a spec from what a recipe or a draft gives, and rejects what cannot work."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,8 +22,10 @@ from compendium.ingest.readers import Row
 from compendium.ingest.rejected import Rejected
 from compendium.spec.files import File, encoded
 from compendium.spec.private import Check, Private, VerifierSpec
-from compendium.spec.public import Requirements, Step
-from compendium.spec.rooms import oracle_calls
+from compendium.spec.public import PublicTask, Requirements, Step, Workspace
+from compendium.spec.rooms import oracle_calls, room_of
+
+_ANY_STEP = Step(instructions=".", answer_kind="state")
 
 
 def verifier_spec(kind: str, settings: Mapping[str, Any]) -> VerifierSpec:
@@ -32,10 +35,14 @@ def verifier_spec(kind: str, settings: Mapping[str, Any]) -> VerifierSpec:
         raise Rejected("unparseable_gold", clip(error, 300)) from None
 
 
-def try_out(verifier: VerifierSpec, oracle: str | None, files: tuple[File, ...]) -> None:
+def try_out(
+    verifier: VerifierSpec, oracle: str | None, files: tuple[File, ...], workspace: Workspace | None = None
+) -> None:
     try:
         if hasattr(VERIFIERS[verifier.kind], "check"):
-            check(verifier.load(), Context(oracle=oracle, files=encoded(files)))
+            task = PublicTask("", (_ANY_STEP,), Requirements(workspace=workspace), ())
+            room = room_of(task)._asdict() if workspace else None
+            check(verifier.load(), Context(oracle=oracle, files=encoded(files), room=room))
     except ValueError as error:
         raise Rejected("unparseable_gold", clip(error, 300)) from None
     except Fault as fault:
@@ -81,6 +88,10 @@ def _check_moves(oracle: str, needs: Requirements) -> None:
     calls = oracle_calls(oracle)
     if calls == [("bash", {"command": oracle})] and oracle.startswith(("[{", "[]")):
         raise Rejected("unparseable_gold", "each of the answer's calls needs a name, and an object of arguments")
+    if re.match(r"#!(?![^\n]*\b(?:ba)?sh\b)", oracle):
+        raise Rejected(
+            "unparseable_gold", "its answer is run by bash, whatever its first line names. Use a here-document"
+        )
     for name, arguments in calls:
         if name == "bash" and {"shell", "process"}.isdisjoint(needs.capabilities):
             raise Rejected(
@@ -110,9 +121,11 @@ def _step(draft: StepDraft, needs: Requirements, row: Row, golds: GoldReader, be
         VERIFIERS[verifier.kind], "kinds", [kind]
     ):
         raise Rejected("unparseable_gold", f"the verifier {verifier.kind!r} does not grade the kind {kind!r}")
+    if tests and verifier.kind in (*SHORT_KINDS, "files", "state"):
+        raise Rejected("malformed_row", f"the verifier {verifier.kind!r} would never run its tests. Remove one of them")
     if kind == "state" and oracle:
         _check_moves(oracle, needs)
-    try_out(verifier, oracle, tests)
+    try_out(verifier, oracle, tests, needs.workspace)
     step = Step(
         instructions=draft.instructions.strip(),
         answer_kind=kind,

@@ -10,9 +10,8 @@ from compendium.models.messages import (
     Completion,
     Message,
     as_object,
-    calls_of,
     parts_of,
-    plain_calls,
+    sendable_calls,
     token_count,
     tool_call,
 )
@@ -44,16 +43,16 @@ def _block(part: dict[str, Any]) -> dict[str, Any]:
 
 
 def blocks_of(message: Message) -> list[dict[str, Any]]:
+    calls = [
+        {"type": "tool_use", "id": _id(i), "name": n, "input": as_object(a)} for i, n, a in sendable_calls(message)
+    ]
     if BLOCKS in message:
-        return list(message[BLOCKS])
+        return [calls.pop(0) if block["type"] == "tool_use" else block for block in message[BLOCKS]]
     blocks = [_block(part) for part in parts_of(message) if part.get("type") != "text" or part["text"].strip()]
     if message["role"] == "tool":
         marks: dict[str, Any] = {name: message[name] for name in ("is_error", "cache_control") if name in message}
         return [{"type": "tool_result", "tool_use_id": _id(message["tool_call_id"]), "content": blocks, **marks}]
-    calls = zip(calls_of(message), plain_calls(message), strict=True)
-    return blocks + [
-        {"type": "tool_use", "id": _id(c["id"]), "name": n, "input": as_object(given)} for c, (n, given) in calls
-    ]
+    return blocks + calls
 
 
 def _settings(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -111,7 +110,8 @@ def message_of(blocks: list[dict[str, Any]]) -> Message:
         "tool_calls": [
             tool_call(b["id"], b["name"], json.dumps(b["input"])) for b in blocks if b["type"] == "tool_use"
         ],
-        BLOCKS: any(block.get("signature") or block.get("data") for block in thoughts) and blocks,
+        BLOCKS: any(block.get("signature") or block.get("data") for block in thoughts)
+        and [block | {"input": {}} if "input" in block else block for block in blocks],
     }
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
     return {"role": "assistant", "content": text} | {name: value for name, value in extras.items() if value}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from compendium.models.endpoint import BadResponse
-from compendium.models.messages import Completion, Message, as_object, calls_of, plain_calls, text_of, token_count
+from compendium.models.messages import Completion, Message, calls_of, sendable_calls, text_of, token_count, tool_call
 
 ROUTE = "/chat/completions"
 REASONING = ("reasoning_content", "reasoning", "reasoning_details")
@@ -29,9 +29,10 @@ def _sent(message: Message) -> Message:
     sent = {name: message[name] for name in _FIELDS if name in message}
     if isinstance(sent.get("content"), list):
         sent["content"] = [{k: v for k, v in part.items() if k != "cache_control"} for part in sent["content"]]
-    for call, (name, given) in zip(calls_of(message), plain_calls(message), strict=True):
-        function = {"name": name, "arguments": given if as_object(given) else "{}"}
-        sent.setdefault("tool_calls", []).append(call | {"type": "function", "function": function})
+    if calls := calls_of(message):
+        sent["tool_calls"] = [
+            call | tool_call(*safe) for call, safe in zip(calls, sendable_calls(message), strict=True)
+        ]
     return sent
 
 

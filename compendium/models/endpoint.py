@@ -27,6 +27,7 @@ _TOO_LONG = re.compile(
     r"(?i)context[_ ](?:length|window|size|limit)|(?:prompt|input|request)(?: is)? too l(?:ong|arge)|too many tokens"
     r"|max(?:imum)?[_ ]model[_ ]len|exceeds the maximum (?:number of tokens|length)|`inputs` tokens"
 )
+_SURELY_TOO_LONG = re.compile(r"(?i)maximum context length|exceeds? .{0,30}context (?:size|length|window)")
 _FILTERED = re.compile(r"(?i)content[_ ](?:filter|policy|management)|invalid_prompt|usage polic")
 _NO_SUCH_MODEL = re.compile(
     r"model_not_found|(?:unknown|invalid|no such|not a valid) model|model.{0,120}(?:not found|not exist)", re.IGNORECASE
@@ -153,7 +154,7 @@ class Endpoint:
         if not self.worked and (status in (404, 405, 407, 501) or 300 <= status < 400):
             return CompendiumError(f"{self.label} answered {said}. Check the base URL (most end in /v1) and the model.")
         # Some servers give this as a fault of their own. A limit on tokens per minute passes.
-        if status == 413 or (status != 429 and _TOO_LONG.search(text)):
+        if status == 413 or (status != 429 and (_SURELY_TOO_LONG if status >= 500 else _TOO_LONG).search(text)):
             return _Failure(said, None, "length")
         passing = status >= 500 or status in (408, 409, 425, 429)
         refused = None if status not in (400, 422) else "content" if _FILTERED.search(text) else "request"

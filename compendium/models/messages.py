@@ -1,6 +1,7 @@
 """Messages have the shape of OpenAI's chat API everywhere in this package. Each other API is converted at its edge."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -55,10 +56,19 @@ def tool_call(id: str, name: str, arguments: str) -> dict[str, Any]:
 
 def as_object(arguments: str) -> dict[str, Any]:
     """Servers refuse a conversation that holds a malformed call, so such arguments go back to them as none."""
-    with suppress(ValueError, RecursionError):
+    with suppress(ValueError, TypeError, RecursionError):
         if isinstance(value := orjson.loads(arguments), dict):
+            orjson.dumps([[[[[[[value]]]]]]])  # It must still fit when it stands deep in a request.
             return value
     return {}
+
+
+def sendable_calls(message: Mapping[str, Any]) -> list[tuple[str, str, str]]:
+    """Each call's id, name and arguments, in a form that no server refuses."""
+    return [
+        (str(call.get("id", "")), re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_", given if as_object(given) else "{}")
+        for call, (name, given) in zip(calls_of(message), plain_calls(message), strict=True)
+    ]
 
 
 def token_count(usage: Any, *names: str) -> int | None:

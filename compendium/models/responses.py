@@ -1,6 +1,5 @@
 """OpenAI's Responses API. Nothing is stored on the server, so reasoning goes back to it as it came."""
 
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,10 +8,8 @@ from compendium.models.endpoint import BadResponse
 from compendium.models.messages import (
     Completion,
     Message,
-    as_object,
-    calls_of,
     parts_of,
-    plain_calls,
+    sendable_calls,
     text_of,
     token_count,
     tool_call,
@@ -38,17 +35,14 @@ def _items(message: Message) -> Iterator[dict[str, Any]]:
         yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": content}
     elif message["role"] != "assistant":
         yield {"role": message["role"], "content": content}
-    elif _ITEMS in message:
-        yield from message[_ITEMS]
     else:
-        yield from [{"role": "assistant", "content": text_of(message)}] if text_of(message) else []
-        for call, (name, given) in zip(calls_of(message), plain_calls(message), strict=True):
-            yield {
-                "type": "function_call",
-                "call_id": call["id"],
-                "name": name,
-                "arguments": json.dumps(as_object(given)),
-            }
+        calls = [
+            {"type": "function_call", "call_id": i, "name": n, "arguments": a} for i, n, a in sendable_calls(message)
+        ]
+        said = [{"role": "assistant", "content": text_of(message)}] if text_of(message) else []
+        for item in message.get(_ITEMS) or [*said, *calls]:
+            is_call = _ITEMS in message and item["type"] == "function_call"
+            yield item | calls.pop(0) if is_call else item
 
 
 def request(model: str, messages: list[Message], tools: list[Any], options: Mapping[str, Any]) -> dict[str, Any]:

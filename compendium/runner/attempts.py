@@ -3,17 +3,19 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from compendium.agents.episode import Agent, attempt
 from compendium.agents.ledger import Limits
+from compendium.agents.loop import ToolLoop
+from compendium.agents.scripted import Script, oracle_messages
 from compendium.compiler.bindings import is_plain
 from compendium.environments.threads import Threads
 from compendium.environments.world import World, Worlds
 from compendium.errors import CompendiumError
 from compendium.grading.context import Fault, InvalidTask
 from compendium.grading.steps import combine
-from compendium.grading.verdict import Verdict
+from compendium.grading.verdict import Status, Verdict
 from compendium.runner.binding import Binder
 from compendium.runner.grading import Grading
 from compendium.spec.attempt import Attempt
@@ -29,6 +31,8 @@ class Attempts:
     worlds: Worlds
     binder: Binder
     graders: Grading
+    controls: dict[str, Verdict] = field(default_factory=dict)
+    """What the oracle scored, by the digest of its task."""
 
     @asynccontextmanager
     async def ready(self) -> AsyncIterator[None]:
@@ -63,8 +67,23 @@ class Attempts:
         replies = (made.submission,) if made.submissions is None else made.submissions[: len(spec.steps)]
         started = [self.graders.start(spec.grader(lowering.encoding, at), reply) for at, reply in enumerate(replies)]
         verdicts = [one if isinstance(one, Verdict) else await asyncio.wrap_future(one) for one in started]
-        verdict = combine(verdicts, len(spec.steps), spec.success)
+        gates = [at for at, one in enumerate(verdicts[:-1]) if (one.reward or 0) < spec.private.checks[at].min_reward]
+        verdict = combine(verdicts[: gates[0] + 1] if gates else verdicts, len(spec.steps), spec.success)
         return verdict._replace(metrics={**verdict.metrics, **made.metrics}) if made.metrics else verdict
+
+    async def controlled(self, spec: TaskSpec, lowering: Lowering, verdict: Verdict) -> Verdict:
+        """A state that even the oracle cannot bring the tools to is the task's fault."""
+        if not (messages := oracle_messages(spec, lowering.encoding)):
+            return verdict
+        if (control := self.controls.get(spec.digest)) is None:
+            made = await self.make(ToolLoop(Script(messages)), spec, lowering, Limits(10**9))
+            control = await self.grade(spec, lowering, made)
+            if control.status is not Status.INFRA_ERROR:
+                self.controls[spec.digest] = control
+        if control.reward != 0:
+            return verdict
+        said = f"the known solution fails too: {control.reason} {control.detail}"
+        return Verdict(Status.INVALID_TASK, reason="oracle_fails", detail=said)
 
 
 @contextmanager

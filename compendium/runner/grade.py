@@ -12,7 +12,7 @@ from compendium.compiler.bindings import cheapest, is_plain, refuse
 from compendium.compiler.lowering import Compiler, why_skipped
 from compendium.errors import CompendiumError, require_positive
 from compendium.grading.reply import Reply
-from compendium.grading.verdict import Verdict
+from compendium.grading.verdict import Status, Verdict
 from compendium.models.model import helper_model
 from compendium.progress import progress_bar
 from compendium.runner.attempts import Attempts, attempts
@@ -84,6 +84,9 @@ def grade(
         raise CompendiumError(f"{folder} holds a run, whose attempts would be lost. Give -o another folder.")
     if earlier and encoding:
         raise CompendiumError("A run's attempts keep their own encodings. Leave --encoding out.")
+    if earlier and not (binding or sandbox or sandbox_image):  # Its work is tested where it was done.
+        launch = earlier.get("launch") or earlier.get("regraded") or {}
+        binding, sandbox, sandbox_image = (launch.get(name) for name in ("binding", "sandbox", "sandbox_image"))
     tally, changes, addresses = Tally(), Changes(), read_servers(servers)
     skipped: Counter[str] = Counter()
     lines = (
@@ -183,7 +186,13 @@ async def _grade_all(
             if attempt is None:
                 item = item._replace(lowering=lowering._replace(binding=maker.binder.place(spec)))
                 attempt = await maker.make(replayed(spec, lowering, response), spec, item.lowering, Limits(10**9))
-            return item, attempt, await maker.grade(spec, lowering, attempt)
+            verdict, stored = await maker.grade(spec, lowering, attempt), response.stored or {}
+            if spec.requirements.tools and verdict.reward == 0:
+                if item.attempt is None:
+                    verdict = await maker.controlled(spec, item.lowering, verdict)
+                elif (stored.get("reason"), stored.get("task_digest")) == ("oracle_fails", spec.digest):
+                    verdict = Verdict(Status.INVALID_TASK, reason="oracle_fails", detail=stored["detail"])
+            return item, attempt, verdict
 
     def graded(item: _Item) -> _Graded | Awaitable[_Graded]:
         """Most verdicts need no task of their own."""

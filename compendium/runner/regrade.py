@@ -22,7 +22,7 @@ from compendium.store.manifest import Manifest, find_manifest, read_manifest
 from compendium.store.results import read_submissions
 
 _KEPT = ("stop_reason", "prompt_tokens", "completion_tokens", "retries", "seconds")
-_BEFORE = ("sample", "status", "reward", "task_digest", "lowering_id", "binding")
+_BEFORE = ("sample", "status", "reward", "task_digest", "lowering_id", "binding", "reason", "detail")
 _NO_SUBMISSION = ("no_oracle", "no_transcript")
 _EPISODE_METRICS = ("tool_errors", "cut_results", "unsupported_commands")
 _LISTED = 20
@@ -32,7 +32,7 @@ def stored_responses(
     dataset: Dataset, run: Location, manifest: Manifest, skipped: Counter[str]
 ) -> Iterator[tuple[int, Response]]:
     index = Index(dataset)
-    columns = ["task_id", "encoding", "messages", "submissions", "metrics", "reason", "detail", *_KEPT, *_BEFORE]
+    columns = ["task_id", "encoding", "messages", "submissions", "metrics", *_KEPT, *_BEFORE]
     for batch in read_so_far(run, None if manifest["finished"] else manifest["run_id"], columns):
         for row in batch.to_pylist():
             if row["task_id"] not in index.by_id:
@@ -58,6 +58,7 @@ class Transcripts:
     def __init__(self, spool: Spool) -> None:
         self._spool, self._places = spool, Index(spool.dataset).by_id
         self.encodings = [name for name in (*ENCODINGS.names(), SOURCE) if name in spool.encodings]
+        self.hash = spool.hash.hexdigest()[:16]
         self.samples, self.tasks = max(spool.counts.values()), max(place for place, _ in spool.counts) + 1
 
     def find(self, lowering: Lowering, sample: int) -> Response | None:

@@ -1,5 +1,6 @@
 """Reads replies that were made elsewhere, and pairs each with its task."""
 
+import hashlib
 import pickle
 import tempfile
 from collections import Counter
@@ -116,6 +117,7 @@ class Spool:
     def __init__(self, dataset: Dataset, lines: Iterator[tuple[int, Response]], file: IO[bytes]) -> None:
         self.dataset, self.file = dataset, file
         self.encodings: set[str] = set()
+        self.hash = hashlib.sha256()
         self.counts: Counter[tuple[int, str]] = Counter()
         """Of the responses to each task, by its place, in each encoding."""
         self._offsets: dict[int, list[int]] = {}
@@ -123,6 +125,7 @@ class Spool:
             self.encodings.add(response.encoding)
             self.counts[place, response.encoding] += 1
             self._offsets.setdefault(place, []).append(file.tell())
+            self.hash.update(repr((place, response.encoding, response.content)).encode())
             pickle.dump(response, file)
 
     def _places(self) -> Iterator[tuple[int, TaskSpec]]:

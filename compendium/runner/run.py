@@ -107,6 +107,8 @@ def run(
     with ExitStack() as stack:
         binder = Binder(stack.enter_context(closing(options.hosts)), binding, addresses, name, bool(user))
         command = stored = None
+        if agent_mounts and not agent_command:
+            raise CompendiumError("--agent-mount is for an outside agent. Give --agent-command, or leave it out.")
         if agent_command:
             from compendium.agents.outside.command import read_command
 
@@ -118,6 +120,7 @@ def run(
         # URLs, the concurrency and the retries may change on a resume: they do not change what is measured.
         launch: dict[str, Any] = {"agent": name, "model": model, "api": api, "sampling": sampling, "samples": samples}
         launch |= {"limit": limit, "encodings": plan.compiler.encodings, "words": plan.compiler.words.table}
+        launch |= {"sandbox": sandbox, "sandbox_image": sandbox_image, "transcripts": stored and stored.hash}
         launch |= {"binding": binding, "command": command and command.hash(), "user": user_model, **limits._asdict()}
         identity = {
             "dataset": source.identity() | {"files": source.fingerprint()},
@@ -195,6 +198,8 @@ class _Worker:
             if not launch.model:
                 await asyncio.sleep(0)  # Lets Ctrl-C in.
             verdict = await self.attempts.grade(spec, lowering, attempt)
+            if spec.requirements.tools and verdict.reward == 0:
+                verdict = await self.attempts.controlled(spec, lowering, verdict)
             self.journal.append(result_row(position, lowering, spec.source.row, sample, attempt, verdict))
             self.tally.add(verdict.status, verdict.reward, attempt.stop_reason, verdict.detail)
             self.bar.update()

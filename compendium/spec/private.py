@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 from compendium.errors import explain, nearest
 from compendium.grading.verifiers import VERIFIERS, Verifier, load_verifier
 from compendium.spec.files import File
+from compendium.spec.public import Message
 from compendium.spec.record import Record, canonical_json
 
 _REQUIREMENTS = "needs", "libraries", "sandbox_packages"
@@ -79,13 +80,24 @@ def _compiles(pattern: str) -> str:
 Pattern = Annotated[str, AfterValidator(_compiles)]
 
 
+class Search(Record):
+    pattern: Pattern
+    pick: Literal["first", "last"] = "first"
+
+
 class SourceRule(Record):
     """How the corpus itself asks for an answer, finds it and compares it: the `source` encoding."""
 
     prompt: str
+    messages: tuple[Message, ...] | None = None
+    """What comes before the prompt, where the corpus's is not the step's."""
     pattern: Pattern | None = None
     """Finds the answer, in its first group that matched if it has one. Without it, the whole reply is the answer."""
     pick: Literal["first", "last"] = "first"
+    fallbacks: tuple[Search, ...] = ()
+    """Tried in turn if the pattern finds nothing."""
+    missing: Literal["error", "whole", "empty"] = "error"
+    """What is graded if none does: nothing, as it is an `extraction_error`; the whole reply; or an empty answer."""
     remove: tuple[str, ...] = ()
     """Texts to delete from what was found."""
     calls: bool = False
@@ -106,6 +118,8 @@ class Check(Record):
     unchecked: tuple[str, ...] = ()
     """What the instructions ask for and the verifier does not check."""
     source_rule: SourceRule | None = None
+    min_reward: float = 0
+    """Below it, the later steps count as never run."""
 
 
 class Seed(Record):

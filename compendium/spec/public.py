@@ -13,9 +13,26 @@ AnswerKind = Literal["number", "math", "choice", "text", "code", "structured", "
 Capability = Literal["filesystem", "shell", "process", "network", "browser"]
 
 
+class Call(Record):
+    id: str
+    name: str
+    arguments: str
+    """As JSON text."""
+
+
 class Message(Record):
-    role: Literal["system", "user", "assistant"]
+    role: Literal["system", "user", "assistant", "tool"]
     content: str
+    calls: tuple[Call, ...] = ()
+    """What an assistant called. A `tool` message with each one's `call_id` follows."""
+    call_id: str | None = None
+
+    def for_chat(self) -> dict[str, Any]:
+        message: dict[str, Any] = {"role": self.role, "content": self.content}
+        if self.calls:
+            made = ((call.id, {"name": call.name, "arguments": call.arguments}) for call in self.calls)
+            message["tool_calls"] = [{"id": id, "type": "function", "function": function} for id, function in made]
+        return message if self.call_id is None else message | {"tool_call_id": self.call_id}
 
 
 def _is_object(text: str) -> str:
@@ -35,8 +52,8 @@ class Function(Record):
 
 
 class Step(Record):
-    instructions: Annotated[str, Field(min_length=1)]
-    """What is asked, with no word on how to deliver the answer or how it is graded."""
+    instructions: str
+    """What is asked, with no word on how to deliver the answer or how it is graded. Empty after a tool's result."""
     answer_kind: AnswerKind
     choices: tuple[str, ...] = ()
     """The options of a `choice` step, without labels. A lowering letters them."""
@@ -51,6 +68,8 @@ class Step(Record):
 
     @model_validator(mode="after")
     def _fits_its_answer_kind(self) -> Self:
+        if not self.instructions and not (self.messages and self.messages[-1].role == "tool"):
+            raise ValueError("a step needs instructions")
         if bool(self.choices) != (self.answer_kind == "choice"):
             raise ValueError("a step has choices exactly when its answer kind is 'choice'")
         if bool(self.functions) != (self.answer_kind == "action"):

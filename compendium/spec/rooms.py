@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from compendium.grading.machines import Room, file
+from compendium.grading.machines import LONG_AGO, Room, file
 from compendium.grading.tree import Tree, to_json
 from compendium.spec.files import File
 from compendium.spec.public import PublicTask, Workspace
@@ -16,16 +16,16 @@ from compendium.spec.public import PublicTask, Workspace
 Call = tuple[str, dict[str, Any]]
 
 
-def tree_of(files: Iterable[File], folder: str) -> Tree:
-    return {posixpath.join(folder, given.path): file(given.read(), given.executable) for given in files}
+def tree_of(files: Iterable[File], folder: str, time: float | None = None) -> Tree:
+    return {posixpath.join(folder, given.path): file(given.read(), given.executable, time) for given in files}
 
 
 def room_of(task: PublicTask) -> Room:
     workspace = task.requirements.workspace or Workspace()
     return Room(
         **{name: getattr(workspace, name) for name in Workspace.model_fields if name in Room._fields},
-        files=to_json(tree_of(task.steps[0].files, workspace.workdir)),
-        build=to_json(tree_of(workspace.build_context, "/")),
+        files=to_json(tree_of(task.steps[0].files, workspace.workdir, LONG_AGO)),
+        build=to_json(tree_of(workspace.build_context, "/", LONG_AGO)),
         network="network" in task.requirements.capabilities,
     )
 

@@ -38,9 +38,10 @@ class Source(Record):
     revision: str
     """A commit, or `sha256:` and the hash of the file."""
     file: str | None = None
+    config: str | None = None
     split: str | None = None
     row: Annotated[int, Field(ge=0)] | None = None
-    """Counts the data rows of `file` from 0. Headers and empty rows are not data."""
+    """Counts the data rows of `file` from 0, or else those of the split. Headers and empty rows are not data."""
     license: str | None = None
     importer: str
     importer_revision: str
@@ -96,7 +97,7 @@ class TaskSpec(Record):
         check, asked, verifier = self.private.checks[step], self.steps[step], self.verifier_for(encoding, step)
         rule = None
         if encoding == SOURCE and check.source_rule:
-            rule = check.source_rule.model_dump(exclude={"prompt", "verifier", "oracle"})
+            rule = check.source_rule.model_dump(exclude={"prompt", "messages", "verifier", "oracle"})
         question = asked.instructions
         if asked.messages:
             question = "".join(f"[{turn.role}]\n{turn.content}\n\n" for turn in asked.messages) + f"[user]\n{question}"
@@ -105,7 +106,9 @@ class TaskSpec(Record):
         grader = Grader(asked.answer_kind, encoding, kind, version, settings, rule, question, check.oracle, files)
         if asked.answer_kind != "state":
             return grader
-        return grader._replace(encoding=STATE, room=room_of(self.public())._asdict(), solution=self.solution(step))
+        room = room_of(self.public())
+        later = to_json(tree_of((file for each in self.steps[1 : step + 1] for file in each.files), room.workdir))
+        return grader._replace(encoding=STATE, room=room._replace(later=later)._asdict(), solution=self.solution(step))
 
     def solution(self, last: int) -> list[dict[str, Any]] | None:
         """For each step up to `last`, the files that it adds and the oracle's commands. None if some are not known."""

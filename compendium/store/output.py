@@ -13,7 +13,7 @@ from compendium.store.location import Location
 from compendium.store.manifest import MANIFEST, Kind, a, find_manifest, kind_of, new_manifest, write_manifest
 
 _OURS = {
-    "dataset": {"specs", "rejections"},
+    "dataset": {"specs", "rejections", "files"},
     "export": {"dataset", "tasks", "rollouts.jsonl"},
     "run": {"results", "journal"},
 }

@@ -1,6 +1,7 @@
 """The tool loop, its limits, steps and simulated users."""
 
 import json
+import shutil
 import threading
 
 import pytest
@@ -73,6 +74,7 @@ def test_an_outage_does_not_use_up_the_agent_s_time(attempt):
         ([WRITE, Raw(500, TOO_LONG)], ("graded", 1, "context_length", "correct")),
         ([Raw(500, TOO_LONG)], ("infra_error", None, "error", "prompt_too_long")),
         ([WRITE, Raw(400, "unknown field")], ("infra_error", None, "error", "endpoint_failed")),
+        ([WRITE, Raw(503, "restarting (max_model_len=8)"), "Done."], ("graded", 1, "stop", "correct")),
         ([WRITE, completion("I was say", "length")], ("graded", 1, "length", "correct")),
     ],
 )
@@ -181,3 +183,14 @@ def test_group_rewards_leave_out_a_fault_and_wait_for_no_one(rule, rewards, serv
     assert [row["group_reward"] for row in table(tmp_path / "run")] == rewards
     compendium.run(dataset, tmp_path / "run", **launch | {"group_reward": "advantage"})
     assert [row["group_reward"] for row in table(tmp_path / "run")] == pytest.approx([-0.6, 0.4, 0.4, 0.4, -0.6])
+
+
+def test_replay_leaves_out_a_call_that_was_not_made_and_ends_a_step_that_was_cut(attempt, tmp_path):
+    both = calling(("read_file", {"path": "long"}), ("write_file", {"path": "done", "content": "yes"}))
+    assert attempt(moves(both), max_tool_output=10)["reward"] == 0
+    assert one_row(tmp_path / "tasks", tmp_path / "again", transcripts=tmp_path / "run")["reward"] == 0
+    shutil.rmtree(tmp_path / "run")
+    cut, step = Raw(200, READ.body.replace('"finish_reason": "tool_calls"', '"finish_reason": "length"')), FILES.copy()
+    row = attempt(in_turn(cut, WRITE, "Done."), {"capabilities": step.pop("capabilities"), "steps": [step, step]})
+    replayed = one_row(tmp_path / "tasks", tmp_path / "third", transcripts=tmp_path / "run")
+    assert json.loads(row["metrics"]) == json.loads(replayed["metrics"]) == {"step_1": 0, "step_2": 1}

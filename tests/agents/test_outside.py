@@ -177,3 +177,11 @@ ask("Give a title")"""
 def test_a_mount_that_would_show_the_dataset_is_refused(cli, serve, tmp_path):
     argv = ["run", tasks(tmp_path, TOUCH), "-o", tmp_path / "run", *serve(moves()).flags, "--agent-command", "true"]
     cli(*argv, "--agent-mount", tmp_path).refused("would see", "tasks")
+
+
+@pytest.mark.parametrize("host", ["bubblewrap", "docker"])
+def test_it_runs_for_each_step_and_breaking_it_voids_nothing(host, attempt):
+    agent = POST + "ask(sys.stdin.read()); open('json.py' if os.path.exists('done') else 'done', 'w').write('1/0')"
+    row = attempt(f"python3 -c {shlex.quote(agent)}", lambda request: "Hello.", {"steps": [TOUCH] * 3}, host)
+    assert outcome(row) == ("graded", 1, "agent_exited"), row["detail"]
+    assert "[assistant]\nHello." in attempt.model.requests[1]["messages"][0]["content"]

@@ -120,7 +120,7 @@ def test_a_browser_has_a_fresh_profile_and_reaches_only_its_site(serve, tmp_path
     calls = [("browser_click", add), ("browser_click", add | {"nth": 2}), ("browser_open", {"path": outside.url})]
     calls += [("browser_open", {"path": "file:///etc/passwd"}), ("browser_click", {"role": "link", "name": "Away"})]
     model = serve(moves(calling(*calls)))
-    dataset = tasks(tmp_path, site_task(page, {"storage": {"count": 1}}))
+    dataset = tasks(tmp_path, site_task(page, {"storage": {"count": "1"}}))
     assert compendium.run(dataset, tmp_path / "run", samples=3, concurrency=2, **model.launch)["score"] == 1
     ambiguous, clicked, away, file, _ = results_in(table(tmp_path / "run")[0])
     assert "2 such elements" in ambiguous and 'button "Add"' in clicked and "only this site" in away and away == file
@@ -151,3 +151,34 @@ def test_ctrl_c_leaves_no_browser(serve, tmp_path):
         os.killpg(run.pid, signal.SIGINT)
     assert (run.returncode, list(scratch.iterdir())) == (130, [])
     assert psutil.wait_procs(below, timeout=10)[1] == []
+
+
+def test_a_browser_waits_for_short_timers_clicks_plain_text_and_reads_multipart_forms(serve, tmp_path):
+    program("chromium")
+    page = """<meta charset="utf-8"><div onclick="setTimeout(() => localStorage.late = '[1]', 400)">Later</div>
+        <form method="post" enctype="multipart/form-data" action="/to"><input name="a" value="é"><button>Go</button>"""
+    calls = [("browser_click", {"role": "text", "name": "Later"}), ("browser_click", {"role": "button"})]
+    expected = {"storage": {"late": [1]}, "posts": [{"path": "/to", "data": {"a": "é"}}]}
+    launch = serve(moves(calling(*calls))).launch
+    assert one_row(tasks(tmp_path, site_task(page, expected)), tmp_path / "run", **launch)["reward"] == 1
+
+
+def test_a_list_of_one_is_a_list_and_a_state_that_the_oracle_misses_is_no_score(tmp_path):
+    program("bwrap")
+    source = """from mcp.server import MCPServer
+server = MCPServer("notes")
+@server.tool()
+def dump() -> list[str]: return ["Buy twine"]
+@server.tool()
+def rest() -> str: return "Rested."
+server.run()"""
+    task = notes_task({"command": ["python3", "server.py"]}, {"server.py": source})
+    task["answer"] = [{"name": "rest", "arguments": {}}]
+    reachable = task | {"verifier": {"kind": "state", "settings": {"expected": {"notes": ["Buy twine"]}}}}
+    compendium.run(dataset := tasks(tmp_path, reachable, task), tmp_path / "run", agent="null")
+    compendium.grade(dataset, tmp_path / "run", tmp_path / "again")
+    for run in ("run", "again"):
+        assert [(row["reward"], row["reason"]) for row in table(tmp_path / run)] == [
+            (1, "correct"),
+            (None, "oracle_fails"),
+        ]

@@ -14,7 +14,7 @@ from compendium.environments.docker_engine import Engine
 from compendium.spec.rooms import room_of
 from tests.support.examples import import_example
 from tests.support.files import table
-from tests.support.needs import docker_image
+from tests.support.needs import docker_image, program
 from tests.support.processes import containers_of, processes_with, wait_until
 from tests.support.server import calling
 from tests.support.tasks import HOSTS, TOUCH, moves, on, one_row, outcome, results_in, tasks
@@ -185,7 +185,14 @@ def test_a_reward_file(script, answer, verdict, attempt):
     )
 
 
-@pytest.mark.parametrize("flaw", [{"tests": {"test.sh": "no-such-program"}}, {"workspace": {"setup": "false"}}])
+@pytest.mark.parametrize(
+    "flaw",
+    [
+        {"tests": {"test.sh": "no-such-program"}},
+        {"workspace": {"setup": "false"}},
+        {"workspace": {"setup": "head -c 20000000 /dev/zero > a"}},
+    ],
+)
 def test_a_broken_task_has_no_score(flaw, attempt):
     assert outcome(attempt("bubblewrap", TOUCH | flaw))[:2] == ("invalid_task", None)
 
@@ -264,3 +271,45 @@ def test_a_container_that_is_stopped_from_outside_is_no_score(serve, tmp_path):
     dataset = tasks(tmp_path, TOUCH | {"workspace": {"build": context}})
     image = Engine().built(room_of(next(compendium.read_specs(dataset)).public()).build)["Id"]
     assert outcome(one_row(dataset, tmp_path / "run", **serve(script).launch)) == ("infra_error", None, "error")
+
+
+BUILT = {"files": {"data/in": "old"}, "workspace": {"setup": "cp data/in out"}}
+FINE_POINTS = {
+    "a deleted folder": ({"files": {"data/in": ""}}, "rm -r data", "test ! -e data", 1),
+    "an emptied folder": ({"files": {"data/in": ""}}, "rm data/in", "test -d data", 1),
+    "times": (BUILT, "sleep 0.05; echo new > data/in", "[ data/in -nt out ] && cp data/in out; grep new out", 1),
+    "an untouched file's time": (BUILT, "true", "[ out -nt data/in ]", 1),
+    "a read-only folder": (BUILT | {"workspace": {"setup": "chmod 555 data"}}, "touch a", "test -e a -a -e data/in", 1),
+    "a sticky folder": ({}, "mkdir a; chmod 1777 a; touch a.pth", "test -k a -a -e a.pth", 1),
+    "a module that hides Python's": ({}, "echo 'raise SystemExit' > json.py", "python3 -c 'import json; 1/0'", 0),
+}
+
+
+@every_host
+@pytest.mark.parametrize("point", FINE_POINTS)
+def test_fine_points_of_a_state(host, point, attempt):
+    draft, work, test, reward = FINE_POINTS[point]
+    row = attempt(host, {"instructions": "Work.", "tests": {"test.sh": test}} | draft, work)
+    assert (row["status"], row["reward"]) == ("graded", reward), row["detail"]
+
+
+@real_hosts
+def test_git_works_and_a_workspace_that_cannot_be_read_is_the_agent_s_doing(host, attempt):
+    program("git")
+    commit = "git init -q; git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m first"
+    assert attempt(host, TOUCH | {"tests": {"test.sh": "git log | grep first"}}, commit)["reward"] == 1
+    assert outcome(attempt(host, TOUCH, "cd /; rm -rf /app; ln -s /app /app"))[:2] == ("graded", 0)
+
+
+def test_an_agent_s_code_can_neither_raise_nor_void_a_reported_reward(attempt):
+    tests = {"test.sh": "set -e; test ! -e work || bash work; echo 0 > /logs/verifier/reward.txt"}
+    draft = {"instructions": "Work.", "tests": tests, "verifier": {"kind": "command", "settings": {"reward": "file"}}}
+    for work in ("exit 3", 'echo {\\"reward\\": 1} > /logs/verifier/reward.json'):
+        assert outcome(attempt("bubblewrap", draft, f"echo '{work}' > work"))[:2] == ("graded", 0)
+
+
+def test_a_state_is_not_graded_against_other_files(attempt, tmp_path):
+    assert attempt("bubblewrap", TOUCH, "touch done")["reward"] == 1
+    (folder,) = tmp_path.iterdir()
+    result = compendium.grade(tasks(tmp_path, TOUCH | {"files": {"new": ""}}), folder / "run", tmp_path / "again")
+    assert result["changes"]["by_change"] == {"1 -> invalid_task": 1}

@@ -28,6 +28,9 @@ from tests.support.tasks import TOUCH, one_row, tasks
         ({"tests": {}}, "missing_gold", "needs a verifier"),
         ({"tests": {"check.sh": ""}}, "unparseable_gold", "no test.sh"),
         ({"verifier": {"kind": "number", "settings": {"expected": "1"}}}, "unparseable_gold", "does not grade"),
+        ({"tests": {"test.sh": "echo 0 > /logs/verifier/reward.txt"}}, "unparseable_gold", "reward: file"),
+        ({"kind": "number", "answer": "1"}, "malformed_row", "never run its tests"),
+        ({"answer": "#!/usr/bin/env python3\nprint(1)"}, "unparseable_gold", "run by bash"),
         ({"capabilities": ["filesystem"]}, "cannot_be_passed", "shell script"),
         ({"answer": [{"tool": "bash"}]}, "unparseable_gold", "needs a name"),
         ({"tools": [{"name": "absent"}]}, "unsupported_environment", "no provider named"),
@@ -82,3 +85,9 @@ def test_workplace_says_where_its_seed_tables_are_to_come_from(cli, tmp_path):
     rows = shutil.copy(SOURCES / "workplace" / "rows.jsonl", tmp_path)
     cli("import", "workplace", rows, "-o", tmp_path / "data").refused("--data FOLDER", "emails.csv")
     assert cli("import", "workplace", rows, "-o", tmp_path / "data", "--data", SOURCES / "workplace" / "data").code == 0
+
+
+def test_a_dataset_with_large_files_can_be_imported_again(tmp_path):
+    for size in (50_000, 60_000):
+        (spec,) = compendium.read_specs(tasks(tmp_path, TOUCH | {"files": {"a": "x" * size}}))
+        assert len(spec.steps[0].files[0].read()) == size

@@ -117,7 +117,7 @@ class CommandAgent:
         try:
             ran = await self._run(world.workspace, endpoint, as_one_text(self._conversation))
         except Stop:
-            if not endpoint.was_asked:
+            if not (endpoint.was_asked or episode.ledger.turns):
                 raise Fault("agent_failed", "the agent's time ran out before it called the model") from None
             raise
         finally:
@@ -125,7 +125,7 @@ class CommandAgent:
         self._conversation.append({"role": "assistant", "content": episode.reply.text})
         if endpoint.refusal:
             raise endpoint.refusal
-        if not endpoint.was_asked:
+        if not (endpoint.was_asked or episode.ledger.turns):
             raise Fault(
                 "agent_failed", f"the agent ended with {ran.limit or ran.status} and no call to the model: {ran.tail()}"
             )

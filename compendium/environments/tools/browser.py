@@ -1,6 +1,7 @@
 """A browser on a task's own site. Chromium runs in bubblewrap with no network, and this answers its requests."""
 
 import asyncio
+import email
 import json
 import mimetypes
 import os
@@ -26,7 +27,7 @@ _FLAGS = (
     *("--disable-background-timer-throttling", "--user-data-dir=/tmp/profile", "--remote-debugging-pipe"),
 )
 _ELEMENT = {
-    "role": "As the page shows it, such as button, link or textbox.",
+    "role": "As the page shows it, such as button, link, textbox or text.",
     "name": "The element's name, as the page shows it in quotes.",
     "nth": "Which one, from 1, if several have that role and name.",
 }
@@ -37,13 +38,38 @@ _FUNCTIONS = [
     function("browser_select", "Choose an option of a list.", ("nth", "name"), **_ELEMENT, option=""),
     function("browser_press", "Press a key, such as Enter.", key=""),
 ]
+# Counts the page's short timers, so that what a click does after a pause is waited for.
+_TIMERS = """(() => {
+  const waiting = new Set(), set = setTimeout, clear = clearTimeout;
+  Object.defineProperty(window, "__isSettled", {value: () => !waiting.size});
+  window.setTimeout = (action, delay, ...rest) => {
+    const id = set(action, delay, ...rest);
+    if (!(delay > 2000)) { waiting.add(id); set(() => waiting.delete(id), delay); }
+    return id;
+  };
+  window.clearTimeout = id => { waiting.delete(id); clear(id); };
+})()"""
 _ACT_SECONDS, _STUCK_SECONDS, _MOST_POSTS = 5, 120, 1000
 
 
 def _parsed(text: str) -> Any:
+    """An object or a list is decoded, so that its spelling does not count. All else is text, as a page has it."""
     with suppress(ValueError):
-        return json.loads(text)
+        return json.loads(text) if text.lstrip().startswith(("{", "[")) else text
     return text
+
+
+def _posted(body: str, kind: str) -> Any:
+    fields: dict[str, list[str]] = {}
+    if "urlencoded" in kind:
+        fields = parse_qs(body, True)
+    elif kind.startswith("multipart/form-data"):
+        for part in email.message_from_string(f"Content-Type: {kind}\r\n\r\n{body}").walk():
+            if name := part.get_param("name", header="content-disposition"):
+                fields.setdefault(str(name), []).append(str(part.get_payload()))
+    else:
+        return _parsed(body)
+    return {name: one[0] if len(one) == 1 else one for name, one in fields.items()}
 
 
 class BrowserTools(Toolset):
@@ -56,6 +82,7 @@ class BrowserTools(Toolset):
 
     async def start(self, path: str) -> None:
         await self._context.route("**/*", self._answer)
+        await self._context.add_init_script(_TIMERS)
         self._context.on("page", self._meet)
         await (await self._context.new_page()).goto(urljoin(SITE, path), timeout=_STUCK_SECONDS * 1000)
         self.opening = await self._read()
@@ -77,9 +104,7 @@ class BrowserTools(Toolset):
         path = unquote(url.path)
         if request.method not in ("GET", "HEAD") and len(self._posts) < _MOST_POSTS:
             body = (request.post_data_buffer or b"")[: 1 << 16].decode(errors="replace")
-            form = {name: one[0] if len(one) == 1 else one for name, one in parse_qs(body, True).items()}
-            is_form = "urlencoded" in request.headers.get("content-type", "")
-            self._posts.append({"path": path, "data": form if is_form else _parsed(body)})
+            self._posts.append({"path": path, "data": _posted(body, request.headers.get("content-type", ""))})
         if file := self._files.get(f"{path}index.html" if path.endswith("/") else path):
             kind = mimetypes.guess_type(file.path)[0] or "application/octet-stream"
             await route.fulfill(body=file.read(), content_type=f"{kind}; charset=utf-8")
@@ -88,6 +113,8 @@ class BrowserTools(Toolset):
             await route.fulfill(status=status, body=words, content_type="text/plain")
 
     async def _read(self) -> str:
+        with suppress(self._error):  # A page may keep a timer going for ever.
+            await self._page.wait_for_function("() => window.__isSettled?.() ?? true", timeout=2500, polling=20)
         await self._page.wait_for_load_state(timeout=_STUCK_SECONDS * 1000)
         seen = await self._page.locator(":root").aria_snapshot(timeout=_STUCK_SECONDS * 1000)
         return f"Page: {self._page.url.removeprefix(SITE)}\n{seen}"
@@ -95,6 +122,8 @@ class BrowserTools(Toolset):
     async def _element(self, arguments: Mapping[str, Any]) -> Any:
         (role,), name, nth = texts(arguments, "role"), arguments.get("name"), str(arguments.get("nth") or "")
         found = self._page.get_by_role(role, **({"name": str(name), "exact": True} if name else {}))
+        if role == "text" and name:  # What a script has made clickable has no role of its own.
+            found = self._page.get_by_text(str(name), exact=True)
         count = await found.count()
         if not count or (count > 1 and not nth) or (nth and nth not in map(str, range(1, count + 1))):
             raise ToolError(f"the page has {count} such elements{'. Say which with nth' if count else ''}")
@@ -126,8 +155,11 @@ class BrowserTools(Toolset):
             raise ToolError(str(error).partition("\n")[0]) from None
 
     async def state(self) -> Any:
-        async with asyncio.timeout(_STUCK_SECONDS):
-            origins = (await self._context.storage_state())["origins"]
+        try:
+            async with asyncio.timeout(_STUCK_SECONDS):
+                origins = (await self._context.storage_state())["origins"]
+        except TimeoutError:
+            raise Fault("browser_failed", "the page does not respond") from None
         stored = {
             item["name"]: _parsed(item["value"]) for o in origins if o["origin"] == SITE for item in o["localStorage"]
         }

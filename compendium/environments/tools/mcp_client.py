@@ -34,7 +34,13 @@ def _cause(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     is_http = isinstance(error, httpx2.HTTPError)  # Its text quotes the URL.
-    return type(error).__name__ if is_http else clip(error.args[-1] if error.args else repr(error), 200)
+    return type(error).__name__ if is_http else clip(str(error) or type(error).__name__, 200)
+
+
+def _decoded(text: str) -> Any:
+    with suppress(ValueError):
+        return json.loads(text)
+    return text
 
 
 class _Stdio:
@@ -143,26 +149,34 @@ class McpTools(Toolset):
             if not (cursor := page.next_cursor):
                 break
 
-    async def call(self, name: str, arguments: Mapping[str, Any], seconds: float) -> str:
+    async def _called(self, name: str, arguments: Mapping[str, Any], seconds: float) -> tuple[list[str], Any]:
+        """The result's texts, and its structured form if it has one."""
         result = await self._asked(self._client.result().call_tool(name, dict(arguments)), max(seconds, _OWN_SECONDS))
-        text = "\n".join(getattr(part, "text", f"[{part.type}]") for part in result.content)
+        parts = [getattr(part, "text", f"[{part.type}]") for part in result.content]
         if result.is_error:
-            raise ToolError(text)
-        return text or ("" if result.structured_content is None else json.dumps(result.structured_content))
+            raise ToolError("\n".join(parts))
+        return parts, result.structured_content
 
-    async def own_call(self, setting: str, arguments: Mapping[str, Any]) -> str:
+    async def call(self, name: str, arguments: Mapping[str, Any], seconds: float) -> str:
+        parts, structured = await self._called(name, arguments, seconds)
+        return "\n".join(parts) or ("" if structured is None else json.dumps(structured))
+
+    async def own_call(self, setting: str, arguments: Mapping[str, Any]) -> tuple[list[str], Any]:
         try:
-            return await self.call(self.settings[setting], arguments, _OWN_SECONDS)
+            return await self._called(self.settings[setting], arguments, _OWN_SECONDS)
         except ToolError as error:
             raise InvalidTask("server_refused", f"the {setting} of {self.name!r}: {clip(error, 200)}") from None
 
     async def state(self) -> Any:
         if "state_tool" not in self.settings:
             return None
-        text = await self.own_call("state_tool", {})
-        with suppress(ValueError):
-            return json.loads(text)
-        return text
+        parts, structured = await self.own_call("state_tool", {})
+        if structured is None:  # The SDK sends a list as one text for each item.
+            return _decoded(parts[0]) if len(parts) == 1 else list(map(_decoded, parts))
+        # It wraps what is not an object, and gives an object's own text.
+        if list(structured) != ["result"] or list(map(_decoded, parts)) == [structured]:
+            return structured
+        return _decoded(structured["result"]) if isinstance(structured["result"], str) else structured["result"]
 
 
 @asynccontextmanager

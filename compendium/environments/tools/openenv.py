@@ -32,6 +32,18 @@ def _shown(result: Mapping[str, Any]) -> str:
     return json.dumps(seen, ensure_ascii=False) if seen else ""
 
 
+def _of_tool(observation: Mapping[str, Any]) -> str:
+    if error := observation.get("error"):
+        raise ToolError(str(error.get("message") if isinstance(error, dict) else error))
+    result = observation.get("result")
+    if isinstance(result, dict) and isinstance(result.get("content"), list):
+        text = "\n".join(part.get("text") or f"[{part.get('type')}]" for part in result["content"])
+        if result.get("is_error"):
+            raise ToolError(text)
+        return text
+    return result if isinstance(result, str) else _shown({"observation": observation})
+
+
 class OpenEnvTools(Toolset):
     def __init__(self, name: str, link: aiohttp.ClientWebSocketResponse) -> None:
         self.name, self._link, self._is_mcp = name, link, False
@@ -51,7 +63,7 @@ class OpenEnvTools(Toolset):
         code, message = reply["data"].get("code"), reply["data"].get("message")
         if code == "CAPACITY_REACHED":
             raise _Full
-        if kind == "step" and code in ("VALIDATION_ERROR", "EXECUTION_ERROR"):
+        if kind == "step" and code == "VALIDATION_ERROR":
             fields = {".".join(map(str, found["loc"])): found["msg"] for found in reply["data"].get("errors", ())}
             raise ToolError(json.dumps(fields) if fields else message)
         raise Fault("server_failed", f"the OpenEnv server {self.name!r}: {clip(message, 200)}")
@@ -76,7 +88,7 @@ class OpenEnvTools(Toolset):
         result = await self._ask("step", max(seconds, _SECONDS), data=action)
         self._rewards += [] if result.get("reward") is None else [float(result["reward"])]
         self.done = bool(result.get("done"))
-        return _shown(result)
+        return _of_tool(result["observation"]) if self._is_mcp else _shown(result)
 
     async def state(self) -> Any:
         last = self._rewards[-1] if self._rewards else None

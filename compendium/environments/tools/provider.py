@@ -1,11 +1,14 @@
 """A provider as a task's tools."""
 
 import json
+import os
+import traceback
 from collections.abc import Mapping
 from typing import Any
 
 from compendium.environments.tools import ToolError, Toolset
-from compendium.grading.context import InvalidTask
+from compendium.errors import clip
+from compendium.grading.context import Fault, InvalidTask
 from compendium.providers import PROVIDERS
 from compendium.spec.private import Seed
 
@@ -24,6 +27,10 @@ class Provided(Toolset):
             return self._provider.call(name, arguments)
         except ValueError as error:
             raise ToolError(str(error)) from None
+        except Exception as error:
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            at = f"{os.path.basename(where.filename)}, line {where.lineno}"
+            raise Fault("provider_failed", f"the tool {name!r} raised {clip(repr(error), 200)} at {at}") from None
 
     async def state(self) -> Any:
         return self._provider.state()

@@ -2,6 +2,7 @@
 
 import posixpath
 import shlex
+import time
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -76,7 +77,7 @@ class InMemory(Workspace):
         if any(other != path and (is_under(other, [path]) or is_under(path, [other])) for other in self._tree):
             raise ToolError("a file cannot be a folder too")
         old = self._tree.get(path)
-        self._tree[path] = old._replace(data=data) if old else file(data)
+        self._tree[path] = (old or file(data))._replace(data=data, time=time.time())
 
     async def place(self, tree: Tree) -> None:
         self._tree = {path: entry for path, entry in (self._tree | tree).items() if entry}

@@ -23,17 +23,24 @@ def _recorded_calls(reply: Reply) -> Reply:
     )
 
 
+def _found(text: str, search: Mapping[str, Any]) -> str | None:
+    if not search.get("pattern"):
+        return text
+    if not (matches := list(re.finditer(search["pattern"], text))):
+        return None
+    match = matches[-1 if search.get("pick") == "last" else 0]
+    return next((group for group in match.groups() if group is not None), str(match[0]))
+
+
 def decode_as_source(reply: Reply, rule: Mapping[str, Any]) -> Decoded | NoAnswer:
     """Apply a stored `SourceRule`. Reasoning is searched too, as the sources do."""
     if rule.get("calls"):
         return NATIVE.decode(reply if reply.calls else _recorded_calls(reply), "action")
-    answer = reply.text
-    if pattern := rule.get("pattern"):
-        matches = list(re.finditer(pattern, answer))
-        if not matches:
-            return NoAnswer("no_source_match")
-        match = matches[-1 if rule.get("pick") == "last" else 0]
-        answer = next((group for group in match.groups() if group is not None), match[0])
+    searches = [rule, *rule.get("fallbacks", ())]
+    answer = next((hit for search in searches if (hit := _found(reply.text, search)) is not None), None)
+    if answer is None and rule.get("missing", "error") == "error":
+        return NoAnswer("no_source_match")
+    answer = answer if answer is not None else reply.text * (rule["missing"] == "whole")
     for text in rule.get("remove", ()):
         answer = answer.replace(text, "")
-    return Decoded(answer) if answer.strip() else NoAnswer("empty_answer")
+    return Decoded(answer) if answer.strip() or rule.get("missing", "error") != "error" else NoAnswer("empty_answer")

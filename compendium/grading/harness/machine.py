@@ -35,7 +35,12 @@ class Output:
     def add(self, chunk: bytes) -> None:
         self.count += len(chunk)
         self.data += chunk
+        if len(self.data) > 4 * self.half:
+            self.kept()
+
+    def kept(self) -> bytes:
         del self.data[self.half : -self.half]
+        return bytes(self.data)
 
 
 def _kill(target: int) -> None:
@@ -111,26 +116,33 @@ class _Machine:
             if reading in self.pipes and select.select([reading], [], [], 0)[0]:
                 self._take(reading)
         status = self.ended.pop(child)
-        return b"%d %s\n%s" % (status if status >= 0 else 128 - status, self.limit.encode(), output.data)
+        return b"%d %s\n%s" % (status if status >= 0 else 128 - status, self.limit.encode(), output.kept())
 
     def place(self, entries: "list[tuple[str, Any]]") -> bytes:
+        modes: dict[str, int] = {}
         for path, entry in entries:
-            if not (entry and entry[0] == "folder" and _is_folder(path)):
+            above, stays = os.path.dirname(path), entry and entry[0] == "folder" and _is_folder(path)
+            if not stays and _is_folder(above) and not os.access(above, os.W_OK | os.X_OK):
+                modes.setdefault(above, os.stat(above).st_mode)
+                os.chmod(above, 0o700)
+            if not stays:
                 _remove(path)
             if entry:
-                os.makedirs(path if entry[0] == "folder" else os.path.dirname(path), exist_ok=True)
+                os.makedirs(path if entry[0] == "folder" else above, exist_ok=True)
             if entry and entry[0] == "link":
                 os.symlink(entry[1], path)
-            elif entry and entry[0] == "file":
+            elif entry:
+                modes[path] = entry[2]
+            if entry and entry[0] == "file":
                 with open(path, "wb") as file:
                     file.write(entry[1])
-        for path, entry in reversed(entries):
-            if entry and entry[0] != "link" and os.stat(path).st_uid == os.getuid():
-                os.chmod(path, entry[2])
+                os.utime(path, entry[3] and (entry[3], entry[3]))
+        for path in sorted(modes, reverse=True):
+            os.chmod(path, modes[path])
         return b""
 
     def changes(self, roots: "list[str]", most: int, entries: int, ignore: "list[str]") -> bytes:
-        """Each path as a line of its type and mode and two lengths, then its name and its data."""
+        """Each path as a line of its type and mode, its time and two lengths, then its name and its data."""
         found: list[bytes] = []
         todo = [path for root in roots for path in _inside(root)]
         while todo and most >= 0 and len(found) <= entries:
@@ -144,7 +156,9 @@ class _Machine:
             except OSError:  # A process that was left running has just changed it.
                 continue
             name = os.fsencode(path)
-            found.append(b"%d %d %d\n%s%s" % (about.st_mode, len(name), len(data), name, data))
+            found.append(
+                b"%d %d %d %d\n%s%s" % (about.st_mode, about.st_mtime_ns // 1000, len(name), len(data), name, data)
+            )
         return b"!" if todo or most < 0 else b"".join(found)
 
     def listen(self) -> bytes:
@@ -202,14 +216,17 @@ def main() -> None:
     for stream, channel in enumerate(CHANNEL):
         os.dup2(stream, channel, inheritable=False)
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    settings = set_up()
     if os.getuid() == 0:
-        become(new_user())
+        user = new_user()
+        for folder in settings["folders"]:  # Git, for one, refuses a folder of another user's.
+            os.chown(folder, user, user)
+        become(user)
     os.umask(0o022)
-    user, group = f"user:x:{os.getuid()}:{os.getgid()}::/tmp:/bin/bash", f"user:x:{os.getgid()}:"
-    for name, line in (("passwd", user), ("group", group), ("hosts", "127.0.0.1 localhost sandbox")):
+    named, group = f"user:x:{os.getuid()}:{os.getgid()}::/tmp:/bin/bash", f"user:x:{os.getgid()}:"
+    for name, line in (("passwd", named), ("group", group), ("hosts", "127.0.0.1 localhost sandbox")):
         with open(f"/run/{name}", "w") as file:
             print(line, file=file)
-    settings = set_up()
     os.environ.update(settings["env"])
     for limit, most in ((resource.RLIMIT_NPROC, settings["processes"] + 2), (resource.RLIMIT_CORE, 0)):
         resource.setrlimit(limit, (most, most))

@@ -1,6 +1,7 @@
 """The answer is a list of tool calls, `[{"name": …, "arguments": {…}}]`. None is carried out.
 
-An expected value, at any depth, may be `{"$one_of": [values], "$optional": true}`.
+An expected value, at any depth, may be `{"$one_of": [values], "$optional": true}`. With `"$any_text": true` its
+values are only examples, and any text that is not empty fits.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from compendium.grading.context import Context
 from compendium.grading.values import same_scalar
 from compendium.grading.verdict import Verdict, judged
 
-ONE_OF, OPTIONAL = "$one_of", "$optional"
+ONE_OF, OPTIONAL, ANY_TEXT = "$one_of", "$optional", "$any_text"
 # A sign that is part of a number, a formula or a time zone stays.
 _LOOSE = re.compile(
     r"[,_]|[./](?!\d)|(?<!\d)\*|\*(?!\d)|(?<=[a-z]{2})(?<!utc)(?<!gmt)-|-(?=[a-z]{2})|-$",
@@ -51,6 +52,12 @@ def _call(given: Any) -> dict[str, Any]:
     if not isinstance(arguments, dict):
         raise ValueError("a call's arguments are an object")
     return {"name": given["name"], "arguments": arguments}
+
+
+def read_calls(answer: str) -> list[dict[str, Any]]:
+    """Raises `ValueError`."""
+    given = json.loads(answer, strict=False)
+    return [_call(call) for call in (given if isinstance(given, list) else [given])]
 
 
 def _has_matching(fits: list[list[int]]) -> bool:
@@ -91,6 +98,8 @@ class Action:
 
     def _fits(self, pattern: Any, value: Any) -> bool:
         if _is_choice(pattern):
+            if pattern.get(ANY_TEXT):
+                return isinstance(value, str) and bool(value.strip())
             return any(self._fits(choice, value) for choice in pattern[ONE_OF])
         if isinstance(pattern, dict):
             return (
@@ -112,8 +121,7 @@ class Action:
 
     def verify(self, answer: str, context: Context) -> Verdict:
         try:
-            given = json.loads(answer, strict=False)
-            calls = [_call(call) for call in (given if isinstance(given, list) else [given])]
+            calls = read_calls(answer)
             spelled = [json.dumps(call, sort_keys=True) for call in calls]
         except (ValueError, RecursionError) as error:
             return judged(False, wrong="malformed_call", detail=str(error)[:200])

@@ -163,6 +163,8 @@ class Choice:
     """The right option's letter."""
     options: tuple[str, ...]
     """The options' texts, lettered from A."""
+    also: tuple[str, ...] = ()
+    """The letters of other options that are as right."""
 
     version: ClassVar[int] = 1
 
@@ -178,7 +180,7 @@ class Choice:
         if len(answer) > MAX_ANSWER_CHARS:
             return judged(False, wrong="answer_too_long")
         if answer in tuple(LETTERS[: len(self.options)]):
-            return judged(answer == self.expected, answer)
+            return judged(answer == self.expected or answer in self.also, answer)
         options = {k: trim(undress(text) or fold(text)) for k, text in zip(LETTERS, self.options, strict=False)}
         text = undress(answer)
         # "A: Pacific" is option A with its text, so the whole line is tried before "A:" is taken for a label.
@@ -190,4 +192,4 @@ class Choice:
         if len(named) != 1:
             return judged(False, wrong="several_choices" if named else "not_a_choice")
         (letter,) = named
-        return judged(letter == self.expected, letter)
+        return judged(letter == self.expected or letter in self.also, letter)

@@ -6,16 +6,15 @@ import json
 import re
 import signal
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import ClassVar, Literal
 
 from compendium.grading.context import Context
 from compendium.grading.execution import Broke, Program, blamed, check_against, private_files, running
 from compendium.grading.harness import wire
 from compendium.grading.sandbox import Job, Limits
+from compendium.grading.values import same_output
 from compendium.grading.verdict import Status, Verdict, checked, judged
 
-_DECIMAL = re.compile(r"[-+]?(?:\d{1,400}\.?\d{0,400}|\.\d{1,400})(?:[eE][-+]?\d{1,3})?")
 _SIGNALS = {b"%d" % -signal.SIGXCPU: "time_limit", b"flooded": "output_limit"}
 
 
@@ -69,8 +68,9 @@ class Stdio(_RunsCode):
 
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    compare: Literal["lines", "tokens", "exact"] = "lines"
-    """`lines` ignores spaces at the ends of lines and blank lines at the end, and `tokens` all spacing."""
+    compare: Literal["lines", "trimmed", "tokens", "exact"] = "lines"
+    """`lines` ignores spaces at the ends of lines and blank lines at the end, `trimmed` those at starts too,
+    and `tokens` all spacing."""
     tolerance: float | None = None
     """Numbers may differ by this much, absolutely or relatively. At 0, `1.0` equals `1`."""
 
@@ -81,23 +81,6 @@ class Stdio(_RunsCode):
         if not any(output.strip() for output in self.outputs):
             raise ValueError("every expected output is empty, so a program that does nothing would pass")
 
-    def _close(self, expected: str, found: str) -> bool:
-        if expected == found or not (_DECIMAL.fullmatch(expected) and _DECIMAL.fullmatch(found)):
-            return expected == found
-        return abs(Decimal(expected) - Decimal(found)) <= Decimal(str(self.tolerance)) * abs(Decimal(expected)).max(1)
-
-    def _matches(self, expected: str, found: str) -> bool:
-        if self.compare == "exact":
-            return expected == found
-        want, got = (
-            text.split() if self.compare == "tokens" else [line.rstrip() for line in text.rstrip().split("\n")]
-            for text in (expected, found)
-        )
-        if want == got or self.tolerance is None or len(want) != len(got):
-            return want == got
-        lines = ((one.split(), other.split()) for one, other in zip(want, got, strict=True))
-        return all(len(one) == len(other) and all(map(self._close, one, other)) for one, other in lines)
-
     def _attempt(self, answer: str, context: Context) -> Verdict:
         with running(context, self._candidate(answer, runs=len(self.inputs) + 1)) as (submission,):
             for number, (given, expected) in enumerate(zip(self.inputs, self.outputs, strict=True), 1):
@@ -106,7 +89,7 @@ class Stdio(_RunsCode):
                 status, _, printed = submission.receive()[1].partition(b"\n")
                 if status != b"0":
                     raise Broke(_SIGNALS.get(status, "crashed"), f"case {number}")
-                if not self._matches(expected, printed.decode(errors="replace")):
+                if not same_output(expected, printed.decode(errors="replace"), self.compare, self.tolerance):
                     return judged(False, wrong="wrong_output", detail=f"case {number}")
         return judged(True)
 

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, ClassVar, Literal
 
 from compendium.grading.context import Context, Fault
-from compendium.grading.markup import fold
+from compendium.grading.markup import fold, undress
 from compendium.grading.reply import visible
 from compendium.grading.verdict import Status, Verdict, judged
 
@@ -22,6 +22,9 @@ _RULES = (
 _REFERENCE = (
     "Does `answer` give the same answer to `question` as one of `references`? Wording may differ. "
     "An answer that hedges between candidates, or contradicts itself, does not."
+)
+_LABEL = (
+    "Going by `guide` and `references`, is `label` the one of `labels` that fits `answer`, as a reply to `question`?"
 )
 _RUBRIC = "Does `answer`, as a reply to `question`, meet `criterion`?"
 _VERDICT = re.compile(r"[*`# ]*VERDICT[* ]*:[* ]*(YES|NO)\b[*`. ]*", re.IGNORECASE)
@@ -69,6 +72,8 @@ class Reference(_Judged):
     """The answer must say the same as a reference. One that is the same text needs no call."""
 
     references: tuple[str, ...]
+    abstention: str | None = None
+    """An answer that declines to guess, and scores a half."""
 
     def __post_init__(self) -> None:
         if not self.references or not all(map(fold, self.references)):
@@ -77,6 +82,8 @@ class Reference(_Judged):
     def verify(self, answer: str, context: Context) -> Verdict:
         if fold(answer).removesuffix(".") in {fold(reference).removesuffix(".") for reference in self.references}:
             return judged(True, fold(answer)[:200])
+        if self.abstention and self.abstention.strip("[]").casefold() == undress(answer[:200]).strip("[]. ").casefold():
+            return Verdict(Status.GRADED, 0.5, "abstained", self.abstention)
         if len(_quoted(answer).encode()) > self.max_bytes + 2:
             return judged(False, wrong="answer_too_long")
         right, call = _ask(context, _REFERENCE, references=self.references, answer=answer)
@@ -109,3 +116,31 @@ class Rubric(_Judged):
         )
         missed = ", ".join(f"criterion {number}" for number, yes in enumerate(met, 1) if not yes)
         return Verdict(Status.GRADED, reward, reason, None, missed, {"criteria_met": share}, calls)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labels(_Judged):
+    """The judge is asked about each label in turn, the best first, and the first that fits gives its score."""
+
+    scores: dict[str, float]
+    guide: str = ""
+    """What the labels mean."""
+    references: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(set(self.scores.values())) < 2 or not all(0 <= score <= 1 for score in self.scores.values()):
+            raise ValueError("the labels need scores from 0 to 1 that differ")
+
+    def verify(self, answer: str, context: Context) -> Verdict:
+        if len(_quoted(answer).encode()) > self.max_bytes + 2:
+            return judged(False, wrong="answer_too_long")
+        *better, label = sorted(self.scores, key=lambda name: -self.scores[name])
+        about, calls = {"guide": self.guide, "labels": list(self.scores), "references": self.references}, []
+        for candidate in better:
+            fits, call = _ask(context, _LABEL, **about, label=candidate, answer=answer)
+            calls.append(call)
+            if fits:
+                label = candidate
+                break
+        reason = "correct" if self.scores[label] == 1 else "below_full_reward"
+        return Verdict(Status.GRADED, self.scores[label], reason, None, label, {}, tuple(calls))

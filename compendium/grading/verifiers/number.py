@@ -137,11 +137,16 @@ def _exact_before_rounding(answer: str, rounded: Fraction) -> Fraction | None:
 class Number:
     expected: str
     """The gold, as text, so that no digit is lost."""
+    tolerance: float = 0
+    relative_tolerance: float = 0
+    """An answer may be off by the larger of the two."""
 
     version: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         self.gold()
+        if not (0 <= self.tolerance < 1e300 and 0 <= self.relative_tolerance < 1):
+            raise ValueError("a tolerance is 0 or more, and a relative one less than 1")
 
     def gold(self) -> str:
         """The expected value in lowest terms."""
@@ -153,7 +158,7 @@ class Number:
             raise ValueError(f"{self.expected[:80]!r} is not one number") from None
 
     def verify(self, answer: str, context: Context) -> Verdict:
-        if integer := _INTEGER.fullmatch(answer):
+        if not (self.tolerance or self.relative_tolerance) and (integer := _INTEGER.fullmatch(answer)):
             return judged(integer[1] == self.expected or integer[1] == self.gold(), integer[1])
         try:
             value = read_number(answer)
@@ -163,4 +168,7 @@ class Number:
         if str(value) != gold and ("≈" in answer or "\\approx" in answer):
             exact = _exact_before_rounding(answer, value)
             value = exact if exact is not None and str(exact) == gold else value
+        if self.tolerance or self.relative_tolerance:
+            most = max(Fraction(str(self.tolerance)), Fraction(str(self.relative_tolerance)) * abs(Fraction(gold)))
+            return judged(abs(value - Fraction(gold)) <= most, str(value))
         return judged(str(value) == gold, str(value))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
@@ -9,6 +10,7 @@ from typing import Any, ClassVar, Literal
 from compendium.grading.context import Context, Fault, InvalidTask
 from compendium.grading.libraries import why_missing
 from compendium.grading.verdict import Verdict, judged
+from compendium.grading.verifiers.action import read_calls
 from compendium.grading.workers import TooComplex, in_worker
 
 
@@ -77,3 +79,46 @@ class Structure(_Document):
 
     def verify(self, answer: str, context: Context) -> Verdict:
         return self._verdict(answer, context, None, self.expected)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallSchema(Schema):
+    """The answer is one call of this function. Its arguments, or the one named `key`, must fit the schema."""
+
+    name: str
+    key: str | None = None
+
+    kinds: ClassVar[tuple[str, ...]] = ("action",)
+
+    def verify(self, answer: str, context: Context) -> Verdict:
+        try:
+            calls = read_calls(answer)
+        except (ValueError, RecursionError) as error:
+            return judged(False, wrong="malformed_call", detail=str(error)[:200])
+        if [call["name"] for call in calls] != [self.name] or (self.key and self.key not in calls[0]["arguments"]):
+            return judged(False, wrong="other_call")
+        document = calls[0]["arguments"][self.key] if self.key else calls[0]["arguments"]
+        return super().verify(json.dumps(document), context._replace(oracle=None))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Names(_Document):
+    """It must have these names anywhere: as keys, as XML tags or attributes, or as CSV headers."""
+
+    required: tuple[str, ...] = ()
+    any_of: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.required and not self.any_of:
+            raise ValueError("no name is asked for, so any document would pass")
+
+    def verify(self, answer: str, context: Context) -> Verdict:
+        try:
+            problem, names = self._ask(context, "names_in", answer, self.format)
+        except TooComplex:
+            return judged(False, wrong="too_complex")
+        missing = [name for name in self.required if name not in names]
+        missing += list(self.any_of) if set(self.any_of).isdisjoint(names) else []
+        return judged(
+            not missing, None, "malformed_document" if problem else "name_missing", problem or ", ".join(missing)
+        )

@@ -30,7 +30,15 @@ def read_csv(data: bytes, columns: tuple[str, ...]) -> tuple[Row, ...]:
     reader = csv.DictReader(io.StringIO(data.decode("utf-8-sig"), newline=""))
     for name in set(columns) - set(reader.fieldnames or ()):
         raise ValueError(f"it has no column {name!r}")
-    return tuple({name: row[name] or None for name in columns} for row in reader)
+    rows = tuple({name: row[name] or None for name in columns} for row in reader)
+    # A row of totals or a spreadsheet's serial dates would fail the agent's searches.
+    for name in set(columns) & {"event_start", "sent_datetime", "date_of_visit"}:
+        for number, row in enumerate(rows, 1):
+            try:
+                moment(row[name] or "")
+            except ValueError as error:
+                raise ValueError(f"row {number}, {name}: {error}") from None
+    return rows
 
 
 def moment(text: str) -> datetime:
@@ -79,7 +87,7 @@ def _meaning(column: str, value: str | None) -> str:
     """What two cells must share to count as the same."""
     text = (value or "").strip()
     with suppress(ValueError):
-        if column in _MOMENTS:
+        if column in _MOMENTS and not re.search(r":\d\d(?:\.\d+)? ?[-+](?!00:?00)\d", text):  # No other time zone.
             return moment(text).isoformat(" ")
         if column == "duration":
             return str(int(text))
