@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from compendium.grading.context import Context
     from compendium.grading.verdict import Status, Verdict
     from compendium.ingest.importing import import_corpus
+    from compendium.ingest.sampling import sample
     from compendium.providers.toolbox import Toolbox, tool
     from compendium.publishing.report import report
     from compendium.publishing.show import show
@@ -38,6 +39,7 @@ _HOMES = {
     "read_specs": "store.dataset",
     "report": "publishing.report",
     "run": "runner.run",
+    "sample": "ingest.sampling",
     "serve": "runner.serve",
     "show": "publishing.show",
     "tool": "providers.toolbox",
@@ -57,6 +59,7 @@ __all__ = [
     "read_specs",
     "report",
     "run",
+    "sample",
     "serve",
     "show",
     "tool",

@@ -1,4 +1,5 @@
 description: Grade-school word problems (Cobbe et al., 2021)
+recognize: row.question and '####' in row.answer
 dataset: openai/gsm8k
 license: MIT
 columns:

@@ -1,4 +1,5 @@
 description: Python functions from their docstrings (Chen et al., 2021)
+recognize: row.entry_point and row.test
 dataset: openai/openai_humaneval
 license: MIT
 columns:

@@ -1,4 +1,5 @@
 description: Instructions whose form can be checked (Zhou et al., 2023)
+recognize: row.instruction_id_list and 'responses_create_params' not in row
 dataset: google/IFEval
 license: Apache-2.0
 columns:

@@ -1,4 +1,5 @@
 description: Competition mathematics (Hendrycks et al., 2021), and corpora in its shape
+recognize: row.problem and (row.level or 'boxed' in row.solution)
 dataset: EleutherAI/hendrycks_math
 license: MIT
 columns:

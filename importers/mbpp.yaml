@@ -1,4 +1,5 @@
 description: Short Python problems (Austin et al., 2021), whole, sanitized, or typed as in MultiPL-E
+recognize: row.test_list
 dataset: google-research-datasets/mbpp
 license: CC-BY-4.0
 columns:

@@ -1,4 +1,5 @@
 description: Multiple choice in 57 subjects (Hendrycks et al., 2021)
+recognize: row.question and row.subject and row.choices and row.answer is defined
 dataset: cais/mmlu
 license: MIT
 # The authors' files have no header, and name their subject only in their own name.

@@ -19,6 +19,7 @@ from compendium.errors import CompendiumError
 # A command's name, its file here, and its function in `compendium`.
 _COMMANDS = {
     "import": ("import_", "import_corpus"),
+    "sample": ("sample", "sample"),
     "lower": ("lower", "lower"),
     "run": ("run", "run"),
     "grade": ("grade", "grade"),

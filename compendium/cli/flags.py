@@ -4,8 +4,8 @@ from argparse import Action, ArgumentParser
 from typing import Any
 
 
-def add_output(parser: ArgumentParser, name: str) -> None:
-    parser.add_argument("-o", "--output", required=True, metavar=name, help="the folder or fsspec URL to write")
+def add_output(parser: ArgumentParser, name: str, required: bool = True) -> None:
+    parser.add_argument("-o", "--output", required=required, metavar=name, help="the folder or fsspec URL to write")
     parser.add_argument("-q", "--quiet", dest="progress", action="store_false", default=True, help="show no progress")
 
 

@@ -104,7 +104,7 @@ def _check_moves(oracle: str, needs: Requirements) -> None:
 
 def _step(draft: StepDraft, needs: Requirements, row: Row, golds: GoldReader, beside: Beside) -> tuple[Step, Check]:
     kind, tests = draft.kind, files_of(draft.tests, beside)
-    if not draft.instructions.strip():
+    if not draft.instructions.strip() and not (draft.messages and draft.messages[-1].role == "tool"):
         raise Rejected("malformed_row", "the instructions are empty")
     options = read_options(list(draft.choices)) if kind == "choice" else None
     if draft.verifier or (kind == "state" and tests):
@@ -136,7 +136,8 @@ def _step(draft: StepDraft, needs: Requirements, row: Row, golds: GoldReader, be
         files=files_of(draft.files, beside),
         needs_conversation=not draft.fresh,
     )
-    return step, Check(verifier=verifier, oracle=oracle, files=tests, unchecked=draft.unchecked)
+    rest = {name: getattr(draft, name) for name in ("unchecked", "source_rule", "min_reward")}
+    return step, Check(verifier=verifier, oracle=oracle, files=tests, **rest)
 
 
 def read_draft(given: Any) -> Draft:

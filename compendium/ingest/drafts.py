@@ -13,7 +13,7 @@ from compendium.ingest.cells import cell_text, structure
 from compendium.ingest.rejected import Rejected
 from compendium.providers import PROVIDERS
 from compendium.spec.files import File
-from compendium.spec.private import Seed, UserLine
+from compendium.spec.private import Seed, SourceRule, UserLine
 from compendium.spec.public import AnswerKind, Capability, Message, Requirements, ToolInterface, Workspace
 from compendium.spec.record import Record
 
@@ -72,6 +72,9 @@ class StepDraft(Record):
     unchecked: Texts = ()
     fresh: bool = False
     """Whether it starts a new conversation."""
+    min_reward: float = 0
+    """Below it, the later steps count as never run."""
+    source_rule: SourceRule | None = None
 
 
 class WorkspaceDraft(Record):

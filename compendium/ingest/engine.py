@@ -1,10 +1,11 @@
 """Applies a recipe to the rows of one file. Every row comes back, as a spec or as a rejection."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+import re
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, islice
-from re import sub
 from typing import Any
 
 from pydantic import ValidationError
@@ -19,6 +20,7 @@ from compendium.ingest.drafts import functions_of
 from compendium.ingest.expressions import evaluate
 from compendium.ingest.golds import GoldReader
 from compendium.ingest.joins import joined
+from compendium.ingest.parallel import on_every_core
 from compendium.ingest.readers import Layout, Row, read_rows
 from compendium.ingest.readers.rows import no_column
 from compendium.ingest.recipe import Recipe, SourceRecipe, VerifierRecipe
@@ -30,7 +32,7 @@ from compendium.spec.public import AnswerKind, Step
 from compendium.spec.task import Rejection, Source, TaskSpec
 from compendium.store.location import Location
 
-_ROWS_SEARCHED_FOR_COLUMNS = 1_000
+_ROWS_SEARCHED_FOR_COLUMNS = _ROWS_BEFORE_WORKERS = 1_000
 
 
 @dataclass(frozen=True)
@@ -65,33 +67,38 @@ class Importer:
     data: Location | None = None
     """Where the files that rows refer to are, if not beside their own."""
 
-    def records(self, file: SourceFile, id_prefix: str, origin: Mapping[str, Any]) -> Iterator[TaskSpec | Rejection]:
-        golds = GoldReader(file, lambda: self._gold_column(file), self.decimal, self.gold_form)
-        beside, names = Beside(file, self.data), set[str]()
-        for number, row in enumerate(self._rows(file)):
-            source = Source(**origin, row=number)
-            try:
-                variables = self._variables(row, file, beside)
-                for rule in self.recipe.reject:
-                    if _value(rule.when, variables):
-                        raise Rejected(rule.reason, rule.detail)
-                if not self.recipe.task:
-                    yield self._spec(f"{id_prefix}-{number:06d}", source, row, variables, golds)
-                    continue
-                draft = read_draft(_value(self.recipe.task, variables))
-                if (name := slug(draft.name or "")[:56].strip("-") or f"{number:06d}") in names:
-                    raise Rejected("duplicate", f"an earlier task is named {name!r} too")
-                fields, tags = assembled(draft, row, golds, beside), (*draft.tags, *self._tags(variables))
-                yield TaskSpec(id=f"{id_prefix}-{name}", source=source, tags=tags, **fields)
-                names.update([name] if draft.name else [])
-            except (Rejected, ValidationError, UnicodeError) as error:
-                rejected = error if isinstance(error, Rejected) else Rejected("malformed_row", _malformed(error))
-                detail = f"{row.where}: {rejected.detail}".encode(errors="backslashreplace").decode()
-                yield Rejection(source=source, reason=rejected.reason, detail=detail, row=row.text)
-            except CompendiumError as error:
-                raise (
-                    error if str(error).startswith(str(file)) else CompendiumError(f"{file}, {row.where}: {error}")
-                ) from None
+    options: Mapping[str, str | None] = field(default_factory=dict)
+
+    def records(
+        self, file: SourceFile, id_prefix: str, origin: Mapping[str, Any], names: set[str]
+    ) -> Generator[TaskSpec | Rejection, None, None]:
+        """`names` has the ids that earlier tasks chose for themselves, and gets those of this file."""
+        convert, rows = Converter(self, file, id_prefix, origin), enumerate(self._rows(file))
+        # Without a builder, a row takes less time to convert than to hand over.
+        rest = on_every_core(convert, rows) if self.recipe.builder else (convert(row) for row in rows)
+        with closing(rest):
+            for number, record in enumerate(chain(map(convert, islice(rows, _ROWS_BEFORE_WORKERS)), rest)):
+                if isinstance(record, TaskSpec) and record.id in names:
+                    detail = f"an earlier task is named {record.id.removeprefix(f'{id_prefix}-')!r} too"
+                    source = Source(**origin, row=number)
+                    record = Rejection(source=source, reason="duplicate", detail=detail, row=record.private.row or "")
+                elif isinstance(record, TaskSpec) and (self.recipe.builder == "harbor" or not _is_numbered(record)):
+                    names.add(record.id)
+                yield record
+
+    def record(self, id_prefix: str, source: Source, row: Row, golds: GoldReader, beside: Beside) -> TaskSpec:
+        variables, id = self._variables(row, golds.file, beside), f"{id_prefix}-{source.row:06d}"
+        for rule in self.recipe.reject:
+            if _value(rule.when, variables):
+                raise Rejected(rule.reason, rule.detail)
+        if not self.recipe.task:
+            return self._spec(id, source, row, variables, golds)
+        if isinstance(task := _value(self.recipe.task, variables), TaskSpec):
+            return task
+        draft = read_draft(task)
+        id = f"{id_prefix}-{name}" if (name := slug(draft.name or "")[:56].strip("-")) else id
+        fields, tags = assembled(draft, row, golds, beside), (*draft.tags, *self._tags(variables))
+        return TaskSpec(id=id, source=source, tags=tags, **fields)
 
     def _rows(self, file: SourceFile) -> Iterator[Row]:
         """A column that no row has is the user's mistake, and not a fault of every row."""
@@ -99,7 +106,7 @@ class Importer:
         rows = joined(rows, file, self.recipe.join, self.layout) if self.recipe.join else rows
         top = list(islice(rows, _ROWS_SEARCHED_FOR_COLUMNS))
         readable = [row.data for row in top if not row.problem]
-        if top and not readable:
+        if top and not readable and not file.name.endswith(".toml"):  # There, a file is one row of many.
             raise CompendiumError(f"{file} has no readable row: {top[0].where} {top[0].problem}. Check its format.")
         if not top:
             file.note("it has no data rows")
@@ -111,7 +118,7 @@ class Importer:
     def _variables(self, row: Row, file: SourceFile, beside: Beside) -> dict[str, Any]:
         if row.problem:
             raise Rejected("malformed_row", row.problem)
-        variables: dict[str, Any] = {"row": row.data, "file": file.stem.rpartition("/")[2]}
+        variables: dict[str, Any] = {"row": row.data, "file": file.stem.rpartition("/")[2], **self.options}
         for name, column in self.columns.items():
             variables[name] = column.read(row.data)
             if variables[name] is MISSING:
@@ -120,7 +127,17 @@ class Importer:
         if self.recipe.builder:
             try:
                 variables["built"] = BUILDERS[self.recipe.builder](variables | {"beside": beside})
-            except (ValueError, TypeError, LookupError, AttributeError, SyntaxError, RecursionError) as error:
+            except (
+                ValueError,
+                TypeError,
+                LookupError,
+                AttributeError,
+                SyntaxError,
+                RecursionError,
+                StopIteration,
+                re.error,
+                OverflowError,
+            ) as error:
                 raise Rejected(
                     "malformed_row", f"is not in the shape that the importer reads: {clip(repr(error), 160)}"
                 ) from None
@@ -128,7 +145,7 @@ class Importer:
             variables[name] = _value(expression, variables)
         return variables
 
-    def _gold_column(self, file: SourceFile) -> Iterator[tuple[str, Any, Any]]:
+    def gold_column(self, file: SourceFile) -> Iterator[tuple[str, Any, Any]]:
         for row in () if self.recipe.task else read_rows(file, self.layout):
             with suppress(Rejected, ValueError):
                 variables = self._variables(row, file, Beside(file, self.data))
@@ -139,7 +156,7 @@ class Importer:
         recipe = self.recipe
         instructions = _text("prompt", recipe.instructions, variables)
         for pattern in recipe.strip:
-            instructions = sub(pattern, "", instructions).strip()
+            instructions = re.sub(pattern, "", instructions).strip()
         if not instructions:
             raise Rejected("malformed_row", "the prompt is empty")
         options = read_options(_value(recipe.choices, variables)) if self.kind == "choice" else None
@@ -173,6 +190,41 @@ class Importer:
     def _tags(self, variables: Mapping[str, Any]) -> tuple[str, ...]:
         values = ((name, slug(_text("tag", value, variables))) for name, value in self.recipe.row_tags.items())
         return (*self.recipe.tags, *(f"{name}:{value}" for name, value in values if value))
+
+
+def _is_numbered(spec: TaskSpec) -> bool:
+    return spec.id.endswith(f"-{spec.source.row or 0:06d}")
+
+
+@dataclass
+class Converter:
+    """Makes the record of any row of one file. It can be sent to a worker."""
+
+    importer: Importer
+    file: SourceFile
+    id_prefix: str
+    origin: Mapping[str, Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Converter, (self.importer, self.file, self.id_prefix, self.origin)
+
+    @cached_property
+    def _readers(self) -> tuple[GoldReader, Beside]:
+        importer, file = self.importer, self.file
+        golds = GoldReader(file, lambda: importer.gold_column(file), importer.decimal, importer.gold_form)
+        return golds, Beside(file, importer.data)
+
+    def __call__(self, numbered: tuple[int, Row]) -> TaskSpec | Rejection:
+        source, row = Source(**self.origin, row=numbered[0]), numbered[1]
+        try:
+            return self.importer.record(self.id_prefix, source, row, *self._readers)
+        except (Rejected, ValidationError, UnicodeError) as error:
+            rejected = error if isinstance(error, Rejected) else Rejected("malformed_row", _malformed(error))
+            detail = f"{row.where}: {rejected.detail}".encode(errors="backslashreplace").decode()
+            return Rejection(source=source, reason=rejected.reason, detail=detail, row=row.text)
+        except CompendiumError as error:
+            is_placed = str(error).startswith(str(self.file))
+            raise (error if is_placed else CompendiumError(f"{self.file}, {row.where}: {error}")) from None
 
 
 def _malformed(error: ValidationError | UnicodeError) -> str:
@@ -223,6 +275,7 @@ def _source_rule(recipe: SourceRecipe, variables: Mapping[str, Any]) -> SourceRu
         prompt=str(_value(recipe.prompt, variables)),
         pattern=recipe.pattern,
         pick=recipe.pick,
+        missing=recipe.missing,
         remove=recipe.remove,
         calls=recipe.calls,
         verifier=_verifier(recipe.verifier, variables) if recipe.verifier else None,

@@ -1,5 +1,6 @@
 """The sandboxed Jinja expressions of a recipe."""
 
+import hashlib
 import re
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -32,10 +33,18 @@ def _last_box(text: Any) -> str | None:
     return box.answer if isinstance(box, Decoded) else None
 
 
+def _shuffled(items: list[Any]) -> list[Any]:
+    """In an order that depends on all the items, and so is the same every time and tells nothing of any one."""
+    salt = repr(sorted(map(str, items)))
+    return sorted(items, key=lambda item: hashlib.sha256(f"{salt}{item}".encode(errors="replace")).digest())
+
+
 _ENVIRONMENT = _Environment(undefined=StrictUndefined)
 _ENVIRONMENT.filters |= {
     "text": cell_text,
     "parse": structure,
+    "split": lambda text, mark: list(dict.fromkeys(filter(None, map(str.strip, cell_text(text).split(mark))))),
+    "shuffle": lambda items: _shuffled(list(items)),
     "extract": _extract,
     "last_box": _last_box,
     "regex_replace": lambda text, pattern, replacement: re.sub(pattern, replacement, cell_text(text)),

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
 from typing import Any, get_args
@@ -13,23 +13,75 @@ from compendium.grading.verifiers import VERIFIERS
 from compendium.ingest.cells import slug
 from compendium.ingest.choices import GoldForm
 from compendium.ingest.engine import Column, Importer
+from compendium.ingest.hub import Corpus, is_on_hub
 from compendium.ingest.readers import Layout
 from compendium.ingest.recipe import Recipe, load_recipe
-from compendium.ingest.sources import source_files
+from compendium.ingest.recognition import AUTO, LIKELY_FILES, propose, recognised
+from compendium.ingest.sources import SourceFile, source_files, split_in
 from compendium.progress import progress_bar
 from compendium.spec.public import AnswerKind
-from compendium.spec.task import Rejection
+from compendium.spec.task import Rejection, TaskSpec
 from compendium.store.dataset import DatasetWriter
-from compendium.store.location import Location, PathLike
+from compendium.store.location import Location, PathLike, without_secrets
 from compendium.store.output import staged
 
-_SPLIT = re.compile(r"(?<![a-z])(train|test|validation|valid|val|dev)(?![a-z])")
+DEFERRED = "unsupported_environment"
+"""The reason of a row that would be a task, given what it names as missing."""
+_PREVIEWED = 3
+
+
+def prepared(
+    importer: PathLike,
+    named: Mapping[str, Any] | None = None,
+    options: Mapping[str, str] | None = None,
+    kind: AnswerKind | None = None,
+    charset: str | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    gold_form: GoldForm | None = None,
+    data: PathLike | None = None,
+) -> tuple[str, Importer]:
+    """The importer's name, and its recipe with what the user added. `named` has the columns that they named."""
+    if decimal not in (None, ".", ",") or gold_form not in (None, *get_args(GoldForm)):
+        raise CompendiumError(f"--decimal is . or , and --gold-form is one of {', '.join(get_args(GoldForm))}.")
+    name, recipe = load_recipe(importer)
+    for option in sorted((options or {}).keys() - recipe.options.keys()):
+        raise CompendiumError(
+            f"The importer {name!r} has no option {option!r}. It has: {', '.join(recipe.options) or 'none'}."
+        )
+    kind = _kind(name, recipe, kind)
+    columns = _columns(name, recipe, kind, named or {})
+    needs = tuple(need for column in columns.values() for need in column.needs())
+    beside = None if data is None else Location.of(data)
+    if beside and (beside.is_file() or not beside.exists()):
+        raise CompendiumError(f"--data {beside} is not a folder. Give the folder of the files that the rows refer to.")
+    layout, decimal = Layout(needs, recipe.header, charset, sheet), decimal or recipe.decimal
+    decimal, gold_form = decimal or ("." if recipe.task else None), gold_form or recipe.gold_form
+    return name, Importer(
+        recipe, kind, columns, layout, decimal, gold_form, beside, {**recipe.options, **(options or {})}
+    )
+
+
+def files_of(source: PathLike | Corpus, wanted: str | None) -> Generator[SourceFile, None, None]:
+    yield from source.files(wanted) if isinstance(source, Corpus) else source_files(source, wanted)
+
+
+def origin_of(file: SourceFile, name: str, importer: str, recipe: Recipe, license: Any) -> dict[str, Any]:
+    return {
+        "dataset": name,
+        "revision": file.origin.get("revision") or f"sha256:{file.sha256()}",
+        "file": file.name,
+        "split": split_in(file.stem),
+        "license": license or recipe.license,
+        "importer": importer,
+        "importer_revision": str(recipe.revision),
+    } | file.origin
 
 
 def import_corpus(
     importer: PathLike,
     source: PathLike,
-    output: PathLike,
+    output: PathLike | None = None,
     *,
     limit: int | None = None,
     name: str | None = None,
@@ -43,63 +95,72 @@ def import_corpus(
     decimal: str | None = None,
     gold_form: GoldForm | None = None,
     data: PathLike | None = None,
+    config: str | None = None,
+    split: str | None = None,
+    revision: str | None = None,
+    options: Mapping[str, str] | None = None,
+    preview: bool = False,
     progress: bool = False,
 ) -> dict[str, Any]:
     """Turn each row of `source` into a spec or a rejection, write them to `output`, and return the counts.
 
-    `importer` is a bundled name or a recipe file. `prompt`, `answer` and `choices` name columns. `limit` counts rows
-    read. Nothing is written if a file cannot be read or no row is accepted.
+    `importer` is a bundled name, a recipe file or `auto`. `prompt`, `answer` and `choices` name columns. `limit` counts
+    rows read. Nothing is written if a file cannot be read or no row is accepted. `preview` writes nothing, and returns
+    the first records.
     """
     require_positive(limit=limit)
-    if decimal not in (None, ".", ",") or gold_form not in (None, *get_args(GoldForm)):
-        raise CompendiumError(f"--decimal is . or , and --gold-form is one of {', '.join(get_args(GoldForm))}.")
-    importer_name, recipe = load_recipe(importer)
-    kind = _kind(importer_name, recipe, kind)
-    columns = _columns(importer_name, recipe, kind, {"prompt": prompt, "answer": answer, "choices": choices})
-    layout = Layout(
-        tuple(need for column in columns.values() for need in column.needs()), recipe.header, charset, sheet
-    )
-    beside = None if data is None else Location.of(data)
-    if beside and (beside.is_file() or not beside.exists()):
-        raise CompendiumError(f"--data {beside} is not a folder. Give the folder of the files that the rows refer to.")
-    engine = Importer(
-        recipe, kind, columns, layout, decimal or recipe.decimal or ("." if recipe.task else None), gold_form, beside
-    )
-
-    folder, tally = Location.of(output), _Tally()
-    family = name or (importer_name if recipe.dataset else None)
+    if output is None and not preview:
+        raise CompendiumError("Give -o DATASET, or --preview.")
+    if (config or split or revision) and not is_on_hub(source):
+        raise CompendiumError("--config, --split and --revision are for hf://OWNER/NAME. Name the files instead.")
+    corpus = Corpus.find(os.fspath(source), config, split, revision) if is_on_hub(source) else None
+    label, tally = without_secrets(os.fspath(source)), _Tally()
+    if importer == AUTO:
+        with closing(files_of(corpus or source, LIKELY_FILES)) as found:
+            known, rows = recognised(found, Layout((), (), charset, sheet))
+        if not known:
+            raise propose(rows, label)
+        importer = known
+        tally.notes.append(f"it was read by the importer {known}")
+    named = {"prompt": prompt, "answer": answer, "choices": choices}
+    importer_name, engine = prepared(importer, named, options, kind, charset, sheet, decimal, gold_form, data)
+    recipe, limit = engine.recipe, limit or (_PREVIEWED if preview else None)
+    family = name or (corpus.repo.partition("/")[2] if corpus else importer_name if recipe.dataset else None)
+    name, license = name or (corpus.repo if corpus else recipe.dataset), license or (corpus.license if corpus else None)
     files: list[dict[str, Any]] = []
-    with staged(folder, "dataset") as stage, progress_bar(progress, "rows", limit) as bar:
-        writer = DatasetWriter(stage)
-        with closing(source_files(source, recipe.file_names)) as found:
+
+    def records(name: str | None) -> Generator[TaskSpec | Rejection, None, None]:
+        names: set[str] = set()
+        with closing(files_of(corpus or source, recipe.file_names)) as found:
             for file in found:
-                name = name or recipe.dataset or _name_of(source, file.name, file.stem)
-                origin = {
-                    "dataset": name,
-                    "revision": f"sha256:{file.sha256()}",
-                    "file": file.name,
-                    "split": split[1] if (split := _SPLIT.search(file.stem.lower())) else None,
-                    "license": license or recipe.license,
-                    "importer": importer_name,
-                    "importer_revision": str(recipe.revision),
-                }
-                before = tally.rows
-                records = engine.records(file, tally.id_prefix(family, file.stem), origin)
-                for record in islice(records, limit and limit - before):
-                    writer.add(record)
-                    tally.add(record)
-                    bar.update()
-                files.append(origin | {"rows": tally.rows - before})
+                name = name or _name_of(source, file.name, file.stem)
+                origin, before = origin_of(file, name, importer_name, recipe, license), tally.rows
+                offset = sum(one["rows"] for one in files if one["split"] == origin["split"]) if corpus else None
+                stem = file.stem.removesuffix("task.toml").rstrip("/") or name
+                with closing(engine.records(file, tally.id_prefix(family, stem), origin, names)) as made:
+                    for record in islice(made, limit and limit - before):
+                        tally.add(record)
+                        yield record
+                files.append(origin | {"rows": tally.rows - before} | ({"offset": offset} if corpus else {}))
                 tally.notes += file.notes
                 if tally.rows == limit:
-                    break
+                    return
+
+    if preview or output is None:
+        return {"preview": [record.model_dump(mode="json") for record in records(name)], "notes": tally.notes}
+    with staged(folder := Location.of(output), "dataset") as stage, progress_bar(progress, "rows", limit) as bar:
+        writer = DatasetWriter(stage)
+        with closing(records(name)) as made:
+            for record in made:
+                writer.add(record)
+                bar.update()
         if not writer.specs.rows:
             why = "; ".join(f"{writer.reasons[r]:,} {r} ({example})" for r, example in tally.examples.items())
-            raise CompendiumError(
-                f"{Location.of(source)}: no row became a task: {why or 'it has no data rows'}. "
-                "Check the importer, the columns and --kind."
+            hint = (
+                "Give what it needs." if DEFERRED in tally.examples else "Check the importer, the columns and --kind."
             )
-        manifest = writer.finish(name=name, sources=files)
+            raise CompendiumError(f"{label}: no row became a task: {why or 'it has no data rows'}. {hint}")
+        manifest = writer.finish(name=files[0]["dataset"], sources=files)
     return {
         "dataset": str(folder),
         "rows": tally.rows,
@@ -147,6 +208,8 @@ def _name_of(source: PathLike, first_file: str, first_stem: str) -> str:
     """The file's stem, or the folder's name."""
     place = Location.of(source)
     path = re.split(r"[*?]", place.label if place.fs else place.path)[0].rstrip("/")
+    if first_file == "task.toml":
+        return os.path.basename(path.removesuffix("/task.toml"))
     return first_stem if path.endswith(first_file) else os.path.basename(path)
 
 

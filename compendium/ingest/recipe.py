@@ -13,6 +13,7 @@ from compendium.errors import CompendiumError, clip, nearest
 from compendium.grading.registry import RegistryError
 from compendium.grading.verifiers import VERIFIERS
 from compendium.ingest.builders import BUILDERS
+from compendium.ingest.choices import GoldForm
 from compendium.ingest.expressions import names_in
 from compendium.resources import bundled_importers, resource
 from compendium.spec.private import Pattern
@@ -63,6 +64,7 @@ class SourceRecipe(Record):
     prompt: Expression
     pattern: Pattern | None = None
     pick: Literal["first", "last"] = "first"
+    missing: Literal["error", "whole", "empty"] = "error"
     remove: tuple[str, ...] = ()
     calls: bool = False
     verifier: VerifierRecipe | None = None
@@ -76,6 +78,10 @@ class Recipe(Record):
     dataset: str | None = None
     """The corpus's public name. Without it, the dataset is named after its source."""
     license: str | None = None
+    recognize: Expression | None = None
+    """True of the first `row` of a `file` of this corpus, for `import auto`."""
+    options: dict[str, str | None] = Field(default_factory=dict)
+    """Variables that the user may give with --set, and their defaults."""
     columns: dict[str, str | tuple[str, ...]]
     """Each variable, and the column or dotted path that it reads. Of a list of names, the first that exists is read."""
     optional: tuple[str, ...] = ()
@@ -89,6 +95,8 @@ class Recipe(Record):
     """A registered Python function, for what expressions cannot say. Its result is the variable `built`."""
     decimal: Literal[".", ","] | None = None
     """The decimal sign of its answers. Without it, each file's answers decide."""
+    gold_form: GoldForm | None = None
+    """How its answers name options. Without it, each file's answers decide."""
     let: dict[str, Expression] = Field(default_factory=dict)
     """More variables, worked out in order."""
     reject: tuple[Rule, ...] = ()
@@ -191,7 +199,7 @@ def _expressions(recipe: Recipe) -> Iterator[tuple[Place, str | None]]:
 
 def _mistakes(recipe: Recipe) -> Iterator[tuple[Place, str]]:
     """What is wrong whatever the rows are."""
-    known = {"row", "file", *recipe.columns}
+    known = {"row", "file", *recipe.columns, *recipe.options}
     if recipe.builder:
         known.add("built")
         try:

@@ -16,7 +16,7 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import pyarrow as pa
 
@@ -45,6 +45,10 @@ class SourceFile:
     """Where it came from."""
     notes: list[str] = field(default_factory=list)
     """What a reader assumed or passed over, for the user to check."""
+    origin: dict[str, Any] = field(default_factory=dict)
+    """What its source knows of it, as fields of a spec's `source`."""
+    rows: tuple[Any, ...] = ()
+    """Rows that are in hand, and stand for the file."""
 
     def __str__(self) -> str:
         return self.label
@@ -101,9 +105,15 @@ def _split(name: str) -> tuple[str, str]:
     return (stem, suffix.lower()) if suffix.lower() in (*DATA_SUFFIXES, ".txt", *YAML_SUFFIXES) else (stem + suffix, "")
 
 
-def _is_data(name: str, wanted: str | None = None) -> bool:
+def split_in(name: str) -> str | None:
+    found = re.search(r"(?<![a-z])(train|test|validation|valid|val|dev)(?![a-z])", name.lower())
+    return found[1] if found else None
+
+
+def is_data(name: str, wanted: str | None = None) -> bool:
     hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in PurePosixPath(name).parts)
     is_named = _split(name)[1] in YAML_SUFFIXES and bool(re.search(r"ya\??ml", wanted or ""))
+    is_named |= name.endswith(".toml") and "toml" in (wanted or "") and bool(re.search(str(wanted), name))
     return not hidden and (_split(name)[1] in DATA_SUFFIXES or is_named or name.lower().endswith(".zip"))
 
 
@@ -126,7 +136,7 @@ def _matches(source: Location, wanted: str | None) -> list[tuple[str, Location]]
                 f"{source} does not exist. Give a file, a folder, a glob or a URL.{nearest(name, siblings)}"
             )
     relative = (Path(os.path.relpath(path, root or "/")).as_posix() for path in paths)
-    names = sorted(name for name in relative if _is_data(name, wanted))
+    names = sorted(name for name in relative if is_data(name, wanted))
     if not names:
         raise CompendiumError(f"{source} holds no data file. The types read are {' '.join(DATA_SUFFIXES)}.")
     return [(name, Location(f"{root}/{name}", name, source.fs)) for name in names]
@@ -157,15 +167,19 @@ def source_files(source: PathLike, wanted: str | None = None) -> Generator[Sourc
     """
     found = _matches(Location.of(source), wanted)
     for name, file in [pair for pair in found if wanted and re.search(wanted, pair[0])] or found:
-        with _local(file) as path:
-            members = _zip_members(path)
-            if members is None:
-                yield SourceFile(name, str(file), path, place=file)
-                continue
-            if not members:
-                raise CompendiumError(f"{file} holds no data file. The types read are {' '.join(DATA_SUFFIXES)}.")
-            for member in [name for name in members if wanted and re.search(wanted, name)] or members:
-                yield SourceFile(member, f"{file}/{member}", path, member)
+        yield from opened(name, file, wanted)
+
+
+def opened(name: str, file: Location, wanted: str | None) -> Iterator[SourceFile]:
+    """The file itself, or the data files in it."""
+    with _local(file) as path:
+        members = _zip_members(path)
+        if members is None:
+            yield SourceFile(name, str(file), path, place=file)
+        elif not members:
+            raise CompendiumError(f"{file} holds no data file. The types read are {' '.join(DATA_SUFFIXES)}.")
+        for member in [name for name in members or () if wanted and re.search(wanted, name)] or members or ():
+            yield SourceFile(member, f"{file}/{member}", path, member)
 
 
 @contextmanager
@@ -190,4 +204,4 @@ def _zip_members(path: str) -> list[str] | None:
             names = archive.namelist()
     except zipfile.BadZipFile:
         return None
-    return None if {"[Content_Types].xml", "mimetype"}.intersection(names) else sorted(filter(_is_data, names))
+    return None if {"[Content_Types].xml", "mimetype"}.intersection(names) else sorted(filter(is_data, names))

@@ -12,8 +12,9 @@ from compendium.errors import CompendiumError
 from compendium.store.location import Location
 from compendium.store.manifest import MANIFEST, Kind, a, find_manifest, kind_of, new_manifest, write_manifest
 
+LEDGER = "ledger.parquet"
 _OURS = {
-    "dataset": {"specs", "rejections", "files"},
+    "dataset": {"specs", "rejections", "files", LEDGER},
     "export": {"dataset", "tasks", "rollouts.jsonl"},
     "run": {"results", "journal"},
 }

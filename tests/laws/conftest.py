@@ -16,7 +16,12 @@ def dataset(example, tmp_path_factory):
     folder = tmp_path_factory.mktemp("example") / "dataset"
     import_example(example, folder)
     spec = next(compendium.read_specs(folder))
-    if spec.steps[0].answer_kind == "code" or spec.requirements.capabilities or spec.requirements.tools:
+    if (
+        spec.steps[0].answer_kind == "code"
+        or "nemo" in example
+        or spec.requirements.capabilities
+        or spec.requirements.tools
+    ):
         program("bwrap")
     if "browser" in spec.requirements.capabilities:
         program("chromium")

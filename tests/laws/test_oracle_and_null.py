@@ -9,27 +9,24 @@ from compendium.compiler.bindings import BINDINGS, cheapest, unmet
 from compendium.compiler.targets import TARGETS
 from compendium.grading.verifiers import VERIFIERS
 from compendium.resources import bundled_importers
+from tests.support.controls import holds
 from tests.support.examples import EXAMPLES, exported, import_example
 from tests.support.files import table
 from tests.support.needs import program
 
+NEED_IMAGES = {"harbor", "r2e-gym", "swe-bench"}
+"""Their tasks name images, so their examples are made in `tests/ingest/test_images.py`."""
+
 
 def test_every_importer_and_verifier_has_an_example(tmp_path):
-    assert {example.partition("/")[0] for example in EXAMPLES} >= set(bundled_importers())
+    assert {example.partition("/")[0] for example in EXAMPLES} >= set(bundled_importers()) - NEED_IMAGES
     kinds = set()
     for example in EXAMPLES:
         import_example(example, tmp_path / "dataset")
-        verifier = json.loads(table(tmp_path / "dataset", "specs")[0]["private"])["checks"][0]["verifier"]
-        kinds |= {part["kind"] for part in [verifier, *verifier.get("settings", {}).get("parts", ())]}
+        for row in table(tmp_path / "dataset", "specs"):
+            verifier = json.loads(row["private"])["checks"][0]["verifier"]
+            kinds |= {part["kind"] for part in [verifier, *verifier.get("settings", {}).get("parts", ())]}
     assert kinds == set(VERIFIERS.bundled)
-
-
-def holds(dataset, scratch, **launch):
-    is_known = next(compendium.read_specs(dataset)).private.checks[0].oracle is not None
-    passed = {("graded", 1) if is_known else ("invalid_task", None)}
-    for agent, allowed in {"oracle": passed, "null": {("extraction_error", None), ("graded", 0)}}.items():
-        compendium.run(dataset, scratch / agent, agent=agent, **launch)
-        assert {(row["status"], row["reward"]) for row in table(scratch / agent)} <= allowed
 
 
 @pytest.mark.parametrize("target", TARGETS.bundled)

@@ -21,6 +21,7 @@ from compendium.grading.libraries import LIBRARIES
 from compendium.grading.reply import ANSWER_FILE
 from compendium.resources import resource
 from compendium.spec.lowering import Lowering
+from compendium.spec.portable import packed
 from compendium.spec.task import TaskSpec
 
 DEFAULT_IMAGE = "python:3.12-slim-bookworm@sha256:d50fb7611f86d04a3b0471b46d7557818d88983fc3136726336b2a4c657aa30b"
@@ -85,7 +86,14 @@ class _Writer:
         self.test = templates.get_template("test.sh.j2").render().encode()
         self.grader = _SharedFile(grader_zip())
         self.dockerfile = templates.get_template("Dockerfile.j2")
+        self._last: tuple[TaskSpec | None, str] = None, ""
         self.job, self.compiler, self.root = job, job.compiler, str(job.folder / "tasks")
+
+    def _packed(self, spec: TaskSpec) -> str:
+        """So that a directory can be imported again, alone."""
+        if self._last[0] is not spec:
+            self._last = spec, packed(spec)
+        return self._last[1]
 
     def task(self, spec: TaskSpec, lowering: Lowering) -> None:
         folder, encoding = f"{self.root}/{lowering.id}", lowering.encoding
@@ -106,7 +114,7 @@ class _Writer:
             "grader_version": grader_version(),
         }
         stored = {"about": about, "needs": needs, "grader": spec.grader(encoding)._asdict()}
-        _write(f"{folder}/tests/grader.json", json.dumps(stored).encode())
+        _write(f"{folder}/tests/grader.json", f'{json.dumps(stored)[:-1]}, "spec": {self._packed(spec)}}}'.encode())
         _write(f"{folder}/tests/test.sh", self.test, 0o755)
         self.grader.place(f"{folder}/tests/grader.zip")
         if (reply := oracle_reply(spec, encoding)) is not None:

@@ -13,6 +13,12 @@ BUILDERS: Registry[Callable[[Mapping[str, Any]], Any]] = Registry(
     {
         "bfcl": "compendium.ingest.builders.bfcl:build",
         "constraints": "compendium.ingest.builders.constraints:build",
+        "harbor": "compendium.ingest.builders.harbor:build",
+        "nemo-gym": "compendium.ingest.builders.nemo:build",
+        "r2e-gym": "compendium.ingest.builders.repositories:r2e_gym",
+        "swe-bench": "compendium.ingest.builders.repositories:swe_bench",
+        "tasktrove": "compendium.ingest.builders.tasktrove:build",
+        "tau": "compendium.ingest.builders.tau:build",
         "python-function": "compendium.ingest.builders.python_function:build",
         "workplace": "compendium.ingest.builders.workplace:build",
     },

@@ -3,13 +3,14 @@
 A row that cannot be read comes back with its problem, and reading goes on. A file that cannot be read raises.
 """
 
+import tomllib
 from collections.abc import Iterator
 
 from compendium.errors import CompendiumError
 from compendium.ingest.readers.delimited import read_delimited
 from compendium.ingest.readers.json_rows import read_json
 from compendium.ingest.readers.parquet import read_parquet
-from compendium.ingest.readers.rows import Layout, Row
+from compendium.ingest.readers.rows import MAX_ROW_CHARS, Layout, Row, bad_row, row_of
 from compendium.ingest.readers.text import open_text
 from compendium.ingest.readers.workbook import read_workbook
 from compendium.ingest.readers.yaml_rows import read_yaml
@@ -27,6 +28,10 @@ _NOT_DATA = {
 
 
 def read_rows(file: SourceFile, layout: Layout) -> Iterator[Row]:
+    if file.rows:
+        return iter(file.rows)
+    if file.name.endswith(".toml"):
+        return _read_toml(file)
     with file.open() as stream:
         head = stream.read(512)
     if not head.strip():
@@ -45,6 +50,15 @@ def read_rows(file: SourceFile, layout: Layout) -> Iterator[Row]:
     if head[257:262] == b"ustar":
         raise CompendiumError(f"{file} is a tar archive. Unpack it, and give the folder.")
     return reader(file, layout)
+
+
+def _read_toml(file: SourceFile) -> Iterator[Row]:
+    with file.open() as stream:
+        text = stream.read(MAX_ROW_CHARS).decode("utf-8-sig", errors="replace")
+    try:
+        yield row_of("its table", tomllib.loads(text))
+    except (ValueError, RecursionError) as error:
+        yield bad_row("its table", text, f"is not TOML ({error})")
 
 
 def _is_json(file: SourceFile, layout: Layout) -> bool:

@@ -1,5 +1,6 @@
 """What readers are told and what they give back, and the part that all tables share: finding the header."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -49,8 +50,13 @@ class Cells(NamedTuple):
     may_be_several: bool = False
 
 
+def _spelled(cell: Any) -> str:
+    """Bytes, such as an archive, are named by their hash and stay in the source."""
+    return f"sha256:{hashlib.sha256(cell).hexdigest()}" if isinstance(cell, bytes) else str(cell)
+
+
 def row_of(where: str, data: dict[str, Any], text: str | None = None) -> Row:
-    text = json.dumps(data, ensure_ascii=False, default=str) if text is None else text
+    text = json.dumps(data, ensure_ascii=False, default=_spelled) if text is None else text
     try:
         text.encode()
     except UnicodeEncodeError:
