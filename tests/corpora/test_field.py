@@ -22,31 +22,37 @@ def nemo(tmp_path_factory):
 
 
 def graded(dataset, folder, lines, encoding):
+    """The rewards of each task's lines, in order."""
     compendium.grade(dataset, write_lines(folder / "replies.jsonl", lines), folder / encoding, encoding=encoding)
-    return {row["task_id"]: row["reward"] for row in table(folder / encoding)}
+    return sorted((row["task_id"], row["sample"], row["reward"]) for row in table(folder / encoding))
 
 
 def test_nemo_prompts_keep_no_delivery_words_and_oracles_pass(nemo, serve, tmp_path):
     for spec in compendium.read_specs(nemo):
         said = " ".join([spec.steps[0].instructions, *(message.content for message in spec.steps[0].messages)])
-        assert not re.search(r"\\boxed|final_answer|<solution>|```(?:python|sql)|Option Selected|double paren", said)
+        assert not re.search(
+            r"\\boxed|final_answer|<solution>|Your code here|```sql|Option Selected|double paren", said
+        )
     assert holds(nemo, tmp_path, encoding="all,source", **serve(fair_judge).judging) > 150
 
 
 def test_nemos_own_rewards_and_its_false_negatives(nemo, tmp_path):
     ids = {(spec.source.file.partition("/")[0], spec.source.row): spec.id for spec in compendium.read_specs(nemo)}
-    verdicts = {
-        ids[key]: line
+    lines = [
+        {"task_id": ids[key], "response": line["response"], "reward": line["reward"]}
         for path in shared("corpora/nemo-gym").glob("*/verdicts.jsonl")
         for line in shared_lines(f"corpora/nemo-gym/{path.parent.name}/{path.name}")
         if (key := (path.parent.name, line["row"])) in ids
-    }
-    lines = [{"task_id": id, "response": line["response"]} for id, line in verdicts.items()]
-    assert len(lines) == 34
-    assert graded(nemo, tmp_path, lines, "source") == pytest.approx({id: one["reward"] for id, one in verdicts.items()})
+    ]
+    lines.sort(key=lambda line: line["task_id"])
+    assert len(lines) == 36
+    assert [one[2] for one in graded(nemo, tmp_path, lines, "source")] == pytest.approx(
+        [one["reward"] for one in lines]
+    )
     missed = [ids["reasoning_gym", 0], ids["reasoning_gym", 2], *(ids["structured_outputs", row] for row in range(3))]
-    ours = graded(nemo, tmp_path, [line for line in lines if line["task_id"] in missed], "plain")
-    assert [(verdicts[id]["reward"], ours[id]) for id in missed] == [(0, 1)] * 5
+    lines = [line for line in lines if line["task_id"] in missed]
+    ours = graded(nemo, tmp_path, lines, "plain")
+    assert [(line["reward"], one[2]) for line, one in zip(lines, ours, strict=True)] == [(0, 1)] * 5
 
 
 @pytest.mark.parametrize(("domain", "tasks"), [("mock", 7), ("retail", 20)])
