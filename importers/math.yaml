@@ -1,5 +1,5 @@
 description: Competition mathematics (Hendrycks et al., 2021), and corpora in its shape
-recognize: row.problem and (row.level or 'boxed' in row.solution)
+recognize: row.problem and (row.level is defined or row.answer is defined or 'boxed' in row.solution)
 dataset: EleutherAI/hendrycks_math
 license: MIT
 columns:

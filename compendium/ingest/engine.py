@@ -29,6 +29,7 @@ from compendium.ingest.sources import SourceFile
 from compendium.spec.files import File
 from compendium.spec.private import Check, Private, SourceRule, VerifierSpec
 from compendium.spec.public import AnswerKind, Step
+from compendium.spec.record import canonical_json
 from compendium.spec.task import Rejection, Source, TaskSpec
 from compendium.store.location import Location
 
@@ -73,7 +74,7 @@ class Importer:
         self, file: SourceFile, id_prefix: str, origin: Mapping[str, Any], names: set[str]
     ) -> Generator[TaskSpec | Rejection, None, None]:
         """`names` has the ids that earlier tasks chose for themselves, and gets those of this file."""
-        convert, rows = Converter(self, file, id_prefix, origin), enumerate(self._rows(file))
+        convert, rows = Converter(self, file, id_prefix, origin), enumerate(self.rows(file))
         # Without a builder, a row takes less time to convert than to hand over.
         rest = on_every_core(convert, rows) if self.recipe.builder else (convert(row) for row in rows)
         with closing(rest):
@@ -100,7 +101,7 @@ class Importer:
         fields, tags = assembled(draft, row, golds, beside), (*draft.tags, *self._tags(variables))
         return TaskSpec(id=id, source=source, tags=tags, **fields)
 
-    def _rows(self, file: SourceFile) -> Iterator[Row]:
+    def rows(self, file: SourceFile) -> Iterator[Row]:
         """A column that no row has is the user's mistake, and not a fault of every row."""
         rows = read_rows(file, self.layout)
         rows = joined(rows, file, self.recipe.join, self.layout) if self.recipe.join else rows
@@ -217,7 +218,10 @@ class Converter:
     def __call__(self, numbered: tuple[int, Row]) -> TaskSpec | Rejection:
         source, row = Source(**self.origin, row=numbered[0]), numbered[1]
         try:
-            return self.importer.record(self.id_prefix, source, row, *self._readers)
+            spec = self.importer.record(self.id_prefix, source, row, *self._readers)
+            if "\\ud" in row.text or "\\uD" in row.text:  # Half of a surrogate pair cannot be stored.
+                canonical_json(spec.model_dump())
+            return spec
         except (Rejected, ValidationError, UnicodeError) as error:
             rejected = error if isinstance(error, Rejected) else Rejected("malformed_row", _malformed(error))
             detail = f"{row.where}: {rejected.detail}".encode(errors="backslashreplace").decode()

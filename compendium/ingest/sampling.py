@@ -15,10 +15,10 @@ import pyarrow.parquet as pq
 
 from compendium.errors import CompendiumError, require_positive
 from compendium.ingest.cells import slug
-from compendium.ingest.engine import Converter
+from compendium.ingest.engine import Converter, Importer
 from compendium.ingest.hub import Corpus, is_on_hub
 from compendium.ingest.importing import DEFERRED, files_of, origin_of, prepared
-from compendium.ingest.readers import Layout, Row, read_rows
+from compendium.ingest.readers import Layout, Row
 from compendium.ingest.readers.rows import row_of
 from compendium.ingest.recipe import load_recipe
 from compendium.ingest.recognition import AUTO, LIKELY_FILES, recognised
@@ -51,14 +51,14 @@ def offsets(total: int, rows: int, seed: int) -> list[int]:
     return sorted(slots.values())
 
 
-def _from_files(files: Iterator[SourceFile], layout: Layout, rows: int, seed: int) -> Picked:
+def _from_files(files: Iterator[SourceFile], engine: Importer, rows: int, seed: int) -> Picked:
     picks, slots, offset = _picks(rows, seed), {}, 0
     wanted, slot = next(picks)
     for file in files:
         file = file if file.origin else replace(file, origin={"revision": f"sha256:{file.sha256()}"})
-        for row in read_rows(file, layout):
+        for row in engine.rows(file):
             if offset == wanted:
-                slots[slot] = offset, (file, row)
+                slots[slot] = offset, (file, row._replace(where=f"{file.name}, {row.where}"))
                 wanted, slot = next(picks)
             offset += 1
     return dict(sorted(slots.values(), key=lambda pair: pair[0]))
@@ -84,7 +84,7 @@ def _sampled(
     if not picked:
         recipe, via = load_recipe(importer)[1], "files"
         with closing(files_of(corpus or source, recipe.file_names)) as files:
-            picked = _from_files(files, prepared(importer)[1].layout, rows, seed)
+            picked = _from_files(files, prepared(importer)[1], rows, seed)
     if not picked:
         raise CompendiumError("It has no data rows.")
     name, engine = prepared(importer)

@@ -19,6 +19,10 @@ def packed(spec: TaskSpec) -> str:
 
 
 def unpacked(given: dict[str, Any]) -> TaskSpec:
-    for data in given["files"]:
-        blobs.keep(base64.b64decode(data))
-    return TaskSpec.model_validate(given["record"])
+    """Raises `ValueError`. A stranger's spec must not point at this machine's files."""
+    hashes = {blobs.keep(base64.b64decode(data)) for data in given["files"]}
+    spec = TaskSpec.model_validate(given["record"])
+    for file in spec.files():
+        if file.uri and (file.uri != blobs.URI or file.sha256 not in hashes):
+            raise ValueError(f"it does not hold its file {file.path!r}")
+    return spec

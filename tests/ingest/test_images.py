@@ -156,3 +156,19 @@ def test_our_own_export_comes_back_as_its_specs(example, tmp_path):
     result = compendium.import_corpus("harbor", tmp_path / "export" / "tasks", tmp_path / "again")
     assert table(tmp_path / "again", "specs") == table(tmp_path / "data", "specs")
     assert result["rejections_by_reason"] == {"duplicate": made["lowerings"] - result["specs"]}
+
+
+def test_an_export_that_was_edited_or_names_a_local_file_is_rejected(tmp_path):
+    import_example("gsm8k/word-problems.jsonl", tmp_path / "data")
+    compendium.lower(tmp_path / "data", tmp_path / "export", target="harbor", encoding="json")
+    edited, pointing, linked, *_ = sorted((tmp_path / "export" / "tasks").iterdir())
+    (edited / "instruction.md").write_text("Another question.")
+    stored = json.loads((pointing / "tests" / "grader.json").read_text())
+    stored["spec"]["record"]["steps"][0]["files"] = [{"path": "a", "uri": str(tmp_path / "hush"), "sha256": "0" * 64}]
+    folder(tmp_path, {"hush": "hush", pointing / "tests" / "grader.json": json.dumps(stored)})
+    (linked / "task.toml").unlink()
+    (linked / "task.toml").symlink_to(tmp_path / "hush")
+    result = compendium.import_corpus("harbor", tmp_path / "export" / "tasks", tmp_path / "again")
+    assert result["rejections_by_reason"] == {"malformed_row": 3} and "hush" not in str(
+        table(tmp_path / "again", "rejections")
+    )

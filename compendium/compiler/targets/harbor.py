@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import zlib
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -105,7 +106,7 @@ class _Writer:
         if pins:
             os.mkdir(f"{folder}/environment")
             _write(f"{folder}/environment/Dockerfile", self.dockerfile.render(pins=pins).encode())
-        _write(f"{folder}/instruction.md", instruction(self.compiler, spec, encoding).encode())
+        _write(f"{folder}/instruction.md", prompt := instruction(self.compiler, spec, encoding).encode())
         os.mkdir(f"{folder}/tests")
         about = {
             "lowering_id": lowering.id,
@@ -113,7 +114,8 @@ class _Writer:
             "task_digest": lowering.task_digest,
             "grader_version": grader_version(),
         }
-        stored = {"about": about, "needs": needs, "grader": spec.grader(encoding)._asdict()}
+        stored: dict[str, Any] = {"about": about, "needs": needs, "grader": spec.grader(encoding)._asdict()}
+        stored["instruction"] = zlib.crc32(prompt.replace(b"\r\n", b"\n"))
         _write(f"{folder}/tests/grader.json", f'{json.dumps(stored)[:-1]}, "spec": {self._packed(spec)}}}'.encode())
         _write(f"{folder}/tests/test.sh", self.test, 0o755)
         self.grader.place(f"{folder}/tests/grader.zip")

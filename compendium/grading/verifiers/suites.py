@@ -44,7 +44,9 @@ class Suite(Command):
         )
         outcomes = READERS[self.format](report.output.decode(errors="replace"))
         wrong = self._wrong(outcomes)
-        return ran, judged(not wrong, None, "tests_failed", ", ".join(wrong)[:500] if outcomes else ran.tail())
+        if not outcomes:
+            return ran, judged(False, wrong="no_report", detail=ran.tail())
+        return ran, judged(not wrong, None, "tests_failed", ", ".join(wrong)[:500])
 
 
 @dataclass(frozen=True, kw_only=True)

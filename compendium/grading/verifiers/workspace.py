@@ -193,7 +193,7 @@ class Command:
             raise Fault("no_sandbox", "this task runs tests, and there is no sandbox")
         verdict = _TOO_LARGE if changed is None else self._test(machines, changed, context)
         # With no oracle, tests that work on the untouched workspace show that it was the agent who broke them.
-        is_broken = context.solution is None and verdict.reason in ("no_reward", "unsupported_command")
+        is_broken = context.solution is None and verdict.reason in ("no_reward", "no_report", "unsupported_command")
         if is_broken and (not changed or self._test(machines, {}, context).reason == verdict.reason):
             raise Fault(verdict.reason, verdict.detail)
         task = hash(repr((self, context.room, context.solution, context.files)))

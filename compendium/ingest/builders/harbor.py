@@ -6,6 +6,7 @@ import posixpath
 import re
 import shlex
 import tomllib
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,13 +39,23 @@ def _within_reach(config: Mapping[str, Any]) -> None:
             raise deferred(f"the host's variable for {table}.env.{name}")
 
 
+def _megabytes(size: str) -> int:
+    if not (found := re.fullmatch(r"(?i)(\d+(?:\.\d+)?) ?([GM])i?B?", str(size))):
+        raise Rejected("malformed_row", f"environment.memory, {size!r}, is not a size such as 4G")
+    return int(float(found[1]) * (1024 if found[2] in "Gg" else 1))
+
+
 def workspace(files: Files, given: Mapping[str, Any], workdir: str | None = None) -> Task:
     """The whole file system is its state, as the tests of a Harbor task may look anywhere."""
     context, image = under(files, "environment"), given.get("docker_image")
     if any(re.fullmatch(r"(?:docker-)?compose\.ya?ml", path) for path in context):
         raise deferred("Docker Compose")
-    declared = re.findall(r"(?im)^WORKDIR\s+(/[\w./-]*)\s*$", context.get("Dockerfile", (b"",))[0].decode())
-    workdir = posixpath.normpath(workdir or given.get("workdir") or (declared[-1] if declared and not image else "/"))
+    # Only the last stage's last word counts. Where that is no plain path, the image itself tells.
+    lines = re.findall(r"(?im)^(?:FROM|WORKDIR)\s.*", context.get("Dockerfile", (b"",))[0].decode())
+    declared = re.fullmatch(r"(?i)WORKDIR\s+(/[\w./-]*)\s*", lines[-1]) if lines and not image else None
+    workdir = posixpath.normpath(workdir or given.get("workdir") or (declared[1] if declared else "/"))
+    if not isinstance(given.get("allow_internet", True), bool):
+        raise Rejected("malformed_row", "environment.allow_internet must be true or false, without quotes")
     origin: dict[str, Any] = {"build": drafted(context)}
     if image and not re.fullmatch(r"[A-Za-z0-9][\w.:/@-]*", image):
         raise Rejected("malformed_row", f"{image[:80]!r} is not an image's name")
@@ -57,7 +68,10 @@ def workspace(files: Files, given: Mapping[str, Any], workdir: str | None = None
         raise Rejected("malformed_row", "it has neither a docker_image nor environment/Dockerfile")
     online = given.get("network_mode", "public" if given.get("allow_internet", True) else "no-network") == "public"
     room = {"workdir": workdir, "also": ["/"] * (workdir != "/"), "ignore": _PASSING, "env": given.get("env", {})}
-    room |= {"memory_mb": given.get("memory_mb") or 2048, "setup": "mkdir -p /logs/artifacts 2>/dev/null || true"}
+    room |= {
+        "memory_mb": given.get("memory_mb") or _megabytes(given.get("memory", "2G")),
+        "setup": "mkdir -p /logs/artifacts 2>/dev/null || true",
+    }
     return {"workspace": origin | room, "capabilities": ["filesystem", "shell", "process", *["network"] * online]}
 
 
@@ -84,7 +98,7 @@ def _step(files: Files, own: Files, config: Mapping[str, Any]) -> Task:
         "instructions": _CANARY.sub("", text(own, "instruction.md")),
         "tests": drafted(tests),
         "answer": oracle(under(own, "solution")),
-        "verifier": verifier("command", run=run, reward="file", seconds=given.get("timeout_sec", 600)),
+        "verifier": verifier("command", run=run, reward="file", seconds=float(given.get("timeout_sec", 600))),
     }
 
 
@@ -113,6 +127,13 @@ def draft_of(files: Files) -> Task:
 
 def build(row: Mapping[str, Any]) -> Task | TaskSpec:
     beside = row["beside"]
-    if beside.has("tests/grader.json") and (spec := json.loads(beside.read("tests/grader.json")).get("spec")):
-        return unpacked(spec)
+    stored = json.loads(beside.read("tests/grader.json")) if beside.has("tests/grader.json") else {}
+    if isinstance(stored, dict) and stored.keys() >= {"spec", "grader", "instruction"}:
+        spec, prompt = unpacked(stored["spec"]), beside.read("instruction.md").replace(b"\r\n", b"\n")
+        graded = json.loads(json.dumps(spec.grader(stored["grader"]["encoding"])._asdict()))
+        if (zlib.crc32(prompt), graded) != (stored["instruction"], stored["grader"]):
+            raise Rejected(
+                "malformed_row", "its prompt or grader was edited, so it is no longer the spec that it holds"
+            )
+        return spec
     return draft_of({path: (beside.read(path), beside.runs(path)) for path in beside.walk(".")})

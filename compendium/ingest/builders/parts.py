@@ -40,11 +40,12 @@ def split_options(text: str) -> tuple[str, list[str]]:
         raise Rejected("malformed_row", "its options are not lines lettered from A")
     ends = [mark.start() for mark in marks[1:]] + [len(text)]
     options = [text[mark.end() : end].strip() for mark, end in zip(marks, ends, strict=True)]
-    options[-1], _, closing = options[-1].partition("\n\n")
+    if "\n\n" in options[-1]:
+        raise Rejected("malformed_row", "a paragraph follows its last option, and may or may not be part of it")
     listed = r"\s*".join(rf"{mark[1]}[.):][ \t]+{re.escape(one)}" for mark, one in zip(marks, options, strict=True))
     question = text[: marks[0].start()]
     question = re.sub(listed, "", question) if options[-1] in question else question
-    return f"{question.strip()}\n\n{closing}".strip(), options
+    return question.strip(), [f"{mark[1]}: {one}" for mark, one in zip(marks, options, strict=True)]
 
 
 def constraint(id: str, given: Mapping[str, Any] | None) -> dict[str, Any]:

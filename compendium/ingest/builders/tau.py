@@ -43,6 +43,8 @@ def build(row: Mapping[str, Any]) -> Task:
     if start.get("initialization_data") or not criteria:
         raise deferred("its initialization_data to be merged into db.json" if criteria else "evaluation criteria")
     history, gold = start.get("message_history") or [], _calls(criteria.get("actions"))
+    if criteria.get("env_assertions") and not gold:
+        raise deferred("gold actions, as its env_assertions are not run")
     before = _calls(start.get("initialization_actions"), "func_name")
     before += [call for turn in history for call in _calls(turn.get("tool_calls"))]
     settings = {"calls": before, "count_transfer": "ACTION" in (criteria.get("reward_basis") or ())}

@@ -3,6 +3,7 @@
 A row that cannot be read comes back with its problem, and reading goes on. A file that cannot be read raises.
 """
 
+import os
 import tomllib
 from collections.abc import Iterator
 
@@ -53,6 +54,9 @@ def read_rows(file: SourceFile, layout: Layout) -> Iterator[Row]:
 
 
 def _read_toml(file: SourceFile) -> Iterator[Row]:
+    if os.path.islink(file.path):  # Its rejection would quote whichever file it leads to.
+        yield bad_row("its table", "", "is a link. Copy the task with its links resolved")
+        return
     with file.open() as stream:
         text = stream.read(MAX_ROW_CHARS).decode("utf-8-sig", errors="replace")
     try:

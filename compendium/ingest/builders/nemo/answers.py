@@ -7,7 +7,7 @@ from typing import Any
 from compendium.grading.verifiers.shapes import GRID
 from compendium.ingest.builders.nemo.rows import BOX, Row, wrapped
 from compendium.ingest.builders.parts import Task, deferred, verifier
-from compendium.ingest.cells import structure
+from compendium.ingest.cells import cell_text, structure
 from compendium.ingest.choices import read_options
 from compendium.ingest.rejected import Rejected
 
@@ -20,7 +20,17 @@ _LETTER_MODES = {
     "lenient_answer_colon": (r"(?i)answer\s*:\s*(.+)", "first"),
 }
 _BOXED_LETTER = r"^You should output your final response letter inside \\boxed\{\}.*?(?:step-by-step\.|else\.)\s*"
-_DELIVERY = re.compile(r"\\boxed\{|</?(?:final_)?answer>|</?solution>|double parenthes|(?i:final answer)")
+_DELIVERY = re.compile(r"\\boxed\{|</?(?:final_)?answer>|</?solution>|double parenthes|\(\([ .]*\)\)|(?i:final answer)")
+_CHEMISTS_DELIVERY = re.compile(
+    r"(?i)(?:\s*\n|(?<=[.?]) +)(?:Provide your reasoning, then )?"
+    r"(?:answer|(?:give|put|state|provide|write|report|place) "
+    r"(?:your|the) (?:final )?(?:answer|result))(?P<form>[^.\n]*?),? (?:(?:enclosed|wrapped) )?(?:in|inside|within|as) "
+    r"(?:double parentheses|\(\([ .]*\)\)|\\boxed\{[^}]*\}|<final_answer>(?:[^<]*</final_answer>)?(?: tags)?)\.?$"
+)
+_PATCH_DELIVERY = (
+    r"(?s)\s*Output format:\n- Please put.*?(?=\n</task_description>)"
+    r"|\s*IMPORTANT: Ensure that all analysis and justification are provided first BEFORE making any selection\."
+)
 _WRAPPERS = {"fmt_00": r"\(\((.*?)\)\)", "fmt_07": BOX, "fmt_15": r"(?s)<final_answer>(.*?)</final_answer>"}
 _TRUTHS = (("yes", "true", "present", "y", "t", "1"), ("no", "false", "absent", "n", "f", "0"))
 _ANY_ANSWER = re.compile(
@@ -45,10 +55,21 @@ def _clean(text: str) -> str:
     return text
 
 
+def _gold(row: Row, key: str = "expected_answer") -> str:
+    if isinstance(row.get(key), list | dict):
+        raise Rejected("unparseable_gold", f"its {key} is not one value")
+    if not (gold := cell_text(row.get(key))):
+        raise Rejected("missing_gold", f"its {key} is empty")
+    return gold
+
+
 def _choice(row: Row, text: str) -> Task:
-    options = read_options(row["options"])
-    for label, option in reversed(list(zip(*options[::-1], strict=True))):
-        before, line, after = text.rpartition(f"{label}: {option}")
+    pairs = [(label, one) for option in row["options"] for label, one in option.items() if one is not None]
+    options = read_options([f"{label}: {one}" for label, one in pairs])
+    if options.labels != tuple(label for label, _ in pairs):
+        raise Rejected("malformed_row", "its options are not lettered from A without a gap")
+    for label, option in reversed(pairs):
+        before, line, after = text.rpartition(f"{label}: {option.strip()}")
         text = before + after if line else text
     golds = row["expected_answer"] if isinstance(row["expected_answer"], list) else [row["expected_answer"]]
     if not golds or not set(golds) <= set(options.labels):
@@ -56,7 +77,13 @@ def _choice(row: Row, text: str) -> Task:
     gold, *also = (chr(65 + options.labels.index(label)) for label in golds)
     several = {"verifier": verifier("choice", expected=gold, options=options.texts, also=also)} if also else {}
     return (
-        row.task("choice", re.sub(r"\s*<choices>\s*</choices>", "", text), choices=options.texts, answer=gold) | several
+        row.task(
+            "choice",
+            re.sub(r"\s*<choices>\s*</choices>", "", text),
+            choices=[f"{label}: {one}" for label, one in pairs],
+            answer=gold,
+        )
+        | several
     )
 
 
@@ -68,7 +95,7 @@ def mcqa(row: Row) -> Task:
 
 
 def swerl_llm_judge(row: Row) -> Task:
-    task = _choice(row, re.sub(r"(?s)\s*Output format:\n- Please put.*?(?=\n</task_description>)", "", row.prompt))
+    task = _choice(row, re.sub(_PATCH_DELIVERY, "", row.prompt))
     strict = (r"<solution>\s*\[?([A-Z])\]?\s*</solution>", "first")
     lenient = (r"(?s)<solution>(?:(?!</solution>).)*?\b([A-Z])\b", "last")
     search = lenient if row.get("grading_mode") == "lenient" else strict
@@ -76,13 +103,13 @@ def swerl_llm_judge(row: Row) -> Task:
 
 
 def math_with_judge(row: Row) -> Task:
-    gold = re.sub(r"(?s)^(?:\\\(((?:(?!\\\().)*)\\\)|\$([^$]*)\$)$", r"\1\2", str(row["expected_answer"]).strip())
+    gold = re.sub(r"(?s)^(?:\\\(((?:(?!\\\().)*)\\\)|\$([^$]*)\$)$", r"\1\2", _gold(row))
     rule = row.rule((BOX, "last"), (r"\$([^$]+)\$|(-?\d[\d,]*(?:\.\d+)?)", "last"), replies=wrapped(gold))
     return row.task("math", row["question"], answer=gold, source_rule=rule)
 
 
 def equivalence_llm_judge(row: Row) -> Task:
-    gold = str(row["expected_answer"])
+    gold = _gold(row)
     asked = row.unwrapped() if row.get("template_metadata") else row.get("question") or row.prompt
     rule = row.rule(*row.regexes("s"), missing="whole", replies=wrapped(gold) if row.regexes("s") else (gold,))
     judged = verifier("reference", references=[gold])
@@ -94,7 +121,7 @@ def abstention(row: Row) -> Task:
         "If you do not know the answer, or would need more context or tools, answer [IDK] and do not guess. "
         "No answer is better than a wrong one."
     )
-    judged = verifier("reference", references=[gold := str(row["answer"])], abstention="[IDK]")
+    judged = verifier("reference", references=[gold := _gold(row, "answer")], abstention="[IDK]")
     rule = row.rule((BOX, "last"), missing="whole", replies=wrapped(gold))
     told = [{"role": "system", "content": permission}]
     return row.task("text", row["question"], messages=told, answer=gold, verifier=judged, source_rule=rule)
@@ -126,13 +153,15 @@ def _quantity(row: Row, gold: str) -> tuple[dict[str, Any], dict[str, Any]]:
     return verifier("number", expected=gold) if rule == "exact" and float(gold).is_integer() else theirs, theirs
 
 
+def _precision(sentence: re.Match[str]) -> str:
+    """What a delivery sentence says of the answer itself stays."""
+    kept = sentence["form"].strip(" ,")
+    return f"\n\nState the answer {kept}." if kept not in ("", "yes or no") else ""
+
+
 def litmus_agent(row: Row) -> Task:
-    asked, _, closing = row.prompt.strip().rpartition("\n\n")
-    if not asked or not re.search(r"(?i)\b(?:answer|result|respon|reply)", closing):
-        asked, closing = row.prompt, ""
-    form = re.search(r"(?:rounded )?to \w+ (?:decimal places?|significant \w+)|as an? (?:single )?integer", closing)
-    asked = _clean(asked) + (f"\n\nGive it {form[0]}." if form else "")
-    gold, kind, theirs = str(row["expected_answer"]).strip(), "text", None
+    asked = _clean(_CHEMISTS_DELIVERY.sub(_precision, row.prompt.strip()).strip())
+    gold, kind, theirs = _gold(row), "text", None
     if row.get("answer_type") == "bool" or row.get("match.rule") == "bool_eq":
         gold, *others = next(words for words in _TRUTHS if gold.lower().removesuffix(".0") in words)
         asked, ours = f"{asked}\n\nAnswer yes or no.", verifier("text", expected=gold, alternatives=others)

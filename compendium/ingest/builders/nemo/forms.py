@@ -33,7 +33,11 @@ def structured_outputs(row: Row) -> Task:
     if format == "csv" and schema.get("type") == "object":
         raise Rejected("cannot_be_passed", "a CSV file is a list of rows, and its schema is of an object")
     # With nothing required, an empty document would pass.
-    ours = {"required": list(schema["properties"])} | schema if schema.get("properties") else schema
+    ours = (
+        schema | {"required": schema.get("required") or list(schema["properties"])}
+        if "properties" in schema
+        else schema
+    )
     unchecked = ["that the values are those of the document"]
     if row.get("response_mode") == "tool_call":
         call = verifier(
@@ -82,7 +86,7 @@ def calendar(row: Row) -> Task:
 def multichallenge(row: Row) -> Task:
     criteria = [
         item["question"]
-        if item["pass_criteria"].strip().upper() == "YES"
+        if {"YES": True, "NO": False}[item["pass_criteria"].strip().upper()]
         else f'Is "no" the true answer to this question about the reply? {item["question"]}'
         for item in structure(row["rubric"])
     ]
@@ -93,6 +97,6 @@ def inverse_if(row: Row) -> Task:
     letters = re.findall(r"(?i)\b(?:not|never) use the letter ['\"]?([a-z])\b['\"]? anywhere", row.prompt)
     words = re.findall(r"(?i)\bmust (?:start|begin|end) with the word ['\"](\w+)", row.prompt)
     for letter, word in ((letter, word) for letter in letters for word in words if letter.lower() in word.lower()):
-        raise Rejected("cannot_be_passed", f"it asks for the word {word!r}, and forbids the letter {letter!r}")
+        raise Rejected("underspecified", f"it asks for the word {word!r}, and forbids the letter {letter!r}")
     ours = verifier("rubric", criteria=[item["criteria"] for item in structure(row["rubric"])])
     return row.task("prose", answer=row.get("reference_response"), verifier=ours)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from compendium.grading.encodings import SHORT_KINDS
 from compendium.ingest.assembly import verifier_spec
 from compendium.ingest.beside import Beside
 from compendium.ingest.builders.parts import Task, deferred
@@ -98,6 +99,9 @@ class Row:
     def task(self, kind: str, instructions: str | None = None, **fields: Any) -> Task:
         if self.tools and kind != "action":
             raise deferred(f"the tools that it offers: {', '.join(tool['name'] for tool in self.tools)}")
+        told = (turn["content"] for turn in fields.get("messages", self.earlier) if turn["role"] == "system")
+        if kind in SHORT_KINDS and any(re.search(r"\\boxed\{|<(?:final_)?answer>", text) for text in told):
+            raise Rejected("malformed_row", "its system prompt has delivery words in a form that is not known")
         asked = self.prompt if instructions is None else instructions
         return {"kind": kind, "instructions": asked, "messages": self.earlier} | fields
 

@@ -36,6 +36,12 @@ def _answered(files: Files, table: dict[str, Any]) -> Task:
     if any(table.get(key, 0) in (None, "", [], [""]) for key in ("expected", "references")):
         raise Rejected("missing_gold", "its answer is empty")
     prompt = cleaned(text(files, "instruction.md"))
+    if table.get("output") and table["output"] in prompt:
+        raise Rejected("malformed_row", f"its prompt has delivery words in a form that is not known: {table['output']}")
+    for path in (
+        path for path in under(files, "environment") if path != "Dockerfile" and path.split("/")[-1] in prompt
+    ):
+        raise deferred(f"a workspace for environment/{path}, which its prompt speaks of")
     task = {"instructions": prompt} | ANSWER_MODES[table["mode"]][0](prompt, table, under(files, "tests"))
     if len(gold := task.get("answer") or "") >= _LEAKING_CHARS and gold in prompt and table["mode"] != "reasoning-gym":
         raise Rejected("gold_leak", "its answer stands in its prompt")

@@ -16,6 +16,8 @@ _FILLER = ["what the document says"]
 
 def _mcq(prompt: str, given: Table, tests: Files) -> Task:
     question, options = split_options(re.sub(r"\\n(?=[A-Z][.):][ \t])", "\n", prompt))
+    if re.search(rf"\s{chr(65 + len(options))}[:)] ", options[-1]):
+        raise Rejected("malformed_row", "its last option runs on into another")
     if not re.fullmatch(r"[A-Za-z]", gold := str(given["expected"]).strip()):
         raise Rejected("unparseable_gold" if gold else "missing_gold", f"the answer {gold[:80]!r} is not one letter")
     return {"kind": "choice", "instructions": question, "choices": options, "answer": gold.upper()}
