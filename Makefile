@@ -35,6 +35,7 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.specs
 	$(BIN)/python -m benchmarks.grading
 	$(BIN)/python -m benchmarks.episodes
+	$(BIN)/python -m benchmarks.archives
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Compendium needs Python 3.11 or later. Name one: make PYTHON=python3.12 ...")'

@@ -57,6 +57,8 @@ class Grader(NamedTuple):
                 return Verdict(Status.EXTRACTION_ERROR, reason=decoded.reason, metrics=metrics)
         except Exception as error:
             return infra_error("verifier_crashed", repr(error))
+        if not encoding and not decoded.answer.strip():  # Some constraints hold of nothing, and a judge might be kind.
+            return judged(False, wrong="empty_answer")
         verdict = _verify(verifier, decoded.answer, context)
         if decoded.well_formed:
             return verdict

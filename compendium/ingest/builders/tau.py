@@ -33,6 +33,17 @@ def _calls(actions: Any, name: str = "name") -> list[dict[str, Any]]:
     return [{"name": action[name], "arguments": action["arguments"]} for action in actions or ()]
 
 
+def _making_true(assertion: Mapping[str, Any]) -> dict[str, Any]:
+    """Stands for a gold action, in a task that says only what must hold at the end."""
+    if assertion["func_name"] != "assert_task_status" or assertion.get("assert_value") is False:
+        raise deferred(f"gold actions, as {assertion['func_name']} is not run")
+    given = assertion["arguments"]
+    return {
+        "name": "update_task_status",
+        "arguments": {"task_id": given["task_id"], "status": given["expected_status"]},
+    }
+
+
 def build(row: Mapping[str, Any]) -> Task:
     beside, criteria, start = row["beside"], row["criteria"] or {}, row["start"] or {}
     if not (beside.has("db.json") and beside.has("policy.md")):
@@ -43,8 +54,7 @@ def build(row: Mapping[str, Any]) -> Task:
     if start.get("initialization_data") or not criteria:
         raise deferred("its initialization_data to be merged into db.json" if criteria else "evaluation criteria")
     history, gold = start.get("message_history") or [], _calls(criteria.get("actions"))
-    if criteria.get("env_assertions") and not gold:
-        raise deferred("gold actions, as its env_assertions are not run")
+    gold = gold or [_making_true(assertion) for assertion in criteria.get("env_assertions") or ()]
     before = _calls(start.get("initialization_actions"), "func_name")
     before += [call for turn in history for call in _calls(turn.get("tool_calls"))]
     settings = {"calls": before, "count_transfer": "ACTION" in (criteria.get("reward_basis") or ())}

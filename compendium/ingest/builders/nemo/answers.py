@@ -12,7 +12,8 @@ from compendium.ingest.choices import read_options
 from compendium.ingest.rejected import Rejected
 
 _LETTER_IN_LAST_BOX = (
-    r"\\boxed\{(?![\s\S]*\\boxed\{)\s*(?:\\text\{\s*)?(?:([A-Z])[:).-]|[^A-Za-z}]*([A-Z])[^A-Za-z}]*\})"
+    r"\\boxed\{(?![\s\S]*\\boxed\{)"
+    r"(?:(?:\\text\{)?([A-Z])[:).-]|\s*(?:\\text\{)?[^A-Za-z}]*([A-Z])[^A-Za-z}]*\})"
 )
 _LETTER_MODES = {
     "strict_single_letter_boxed": (_LETTER_IN_LAST_BOX, "last"),
