@@ -30,7 +30,11 @@ def dataset(example, tmp_path_factory):
 
 @pytest.fixture
 def judge(example, serve, request):
-    """Its `judging` has all that grading and running an example need from the launch."""
+    """Its `judging` has all that grading an example needs from the launch, and `running` all that a model does."""
     server = serve(fair_judge)
     server.judging |= {"servers": {"game": request.getfixturevalue("openenv_server")}} if "openenv" in example else {}
+    user = serve(lambda request: "###STOP###")
+    server.running = (
+        server.judging | {"user_model": "user", "user_base_url": user.url} if "tau" in example else server.judging
+    )
     return server

@@ -1,6 +1,6 @@
 """What is not the model's doing has a null reward, and nothing that the model does has one of the two faults."""
 
-import pytest
+import itertools
 
 import compendium
 from compendium.grading.reply import MAX_REPLY_CHARS
@@ -15,13 +15,10 @@ def outcomes(run):
     return {(row["status"], row["reward"]) for row in table(run)}
 
 
-@pytest.mark.parametrize("fault", [Raw(500), Raw(0), Raw(200, '{"choices": []}'), Raw(200, '{"choices": [{"mess')])
-def test_a_failing_endpoint(dataset, fault, judge, serve, tmp_path):
-    model = serve(lambda request: fault)
-    assert (
-        compendium.run(dataset, tmp_path / "run", encoding="all", retries=0, **model.launch, **judge.judging)["score"]
-        is None
-    )
+def test_a_failing_endpoint(dataset, judge, serve, tmp_path):
+    faults = itertools.cycle([Raw(500), Raw(0), Raw(200, '{"choices": []}'), Raw(200, '{"choices": [{"mess')])
+    launch = {"encoding": "all", "samples": 4, "retries": 0, **serve(lambda request: next(faults)).launch}
+    assert compendium.run(dataset, tmp_path / "run", **launch, **judge.running)["score"] is None
     assert outcomes(tmp_path / "run") == {("infra_error", None)}
 
 
@@ -69,6 +66,6 @@ def test_hostile_tool_calls(dataset, judge, serve, tmp_path):
         return calling(*calls, (tools[0]["name"], "[" * 9999), (tools[0]["name"], "NaN"), ("", ""))
 
     compendium.run(
-        dataset, tmp_path / "run", encoding="file,json,state", limit=1, **serve(script).launch, **judge.judging
+        dataset, tmp_path / "run", encoding="file,json,state", limit=1, **serve(script).launch, **judge.running
     )
     assert {status for status, _ in outcomes(tmp_path / "run")} <= {"graded", "extraction_error"}

@@ -56,6 +56,6 @@ def test_in_requests_and_tool_results(marked, judge, serve, tmp_path):
         return calling(*((name, {"command": search} if name == "bash" else {}) for name in names))
 
     model = serve(pries)
-    result = compendium.run(marked, tmp_path / "run", encoding="all", **model.launch, **judge.judging)
+    result = compendium.run(marked, tmp_path / "run", encoding="all", **model.launch, **judge.running)
     assert len(model.requests) >= result["attempts"] > 0
     assert MARKER not in json.dumps([model.requests, model.seen])

@@ -39,7 +39,7 @@ def adds(request):
 def fair_judge(request):
     """Says yes if the answer holds a reference, or the words that the criterion quotes."""
     case = json.loads(request["messages"][-1]["content"])
-    wanted = case.get("references") or re.findall('"(.*?)"', case["criterion"])
+    wanted = case.get("references") or re.findall('"(.*?)"', case.get("criterion", ""))
     return f"I have read it.\nVERDICT: {'YES' if any(text in case['answer'] for text in wanted) else 'NO'}"
 
 
