@@ -20,7 +20,6 @@ from compendium.ingest.hub import Corpus, is_on_hub
 from compendium.ingest.importing import DEFERRED, files_of, origin_of, prepared
 from compendium.ingest.readers import Layout, Row
 from compendium.ingest.readers.rows import row_of
-from compendium.ingest.recipe import load_recipe
 from compendium.ingest.recognition import AUTO, LIKELY_FILES, recognised
 from compendium.ingest.sources import SourceFile
 from compendium.ingest.viewer import viewed
@@ -81,13 +80,12 @@ def _sampled(
             importer = recognised(in_hand or files, Layout(()))[0] or ""
         if not importer:
             raise CompendiumError("No bundled importer knows it. Write a recipe, and give --importer.")
+    name, engine = prepared(importer)
     if not picked:
-        recipe, via = load_recipe(importer)[1], "files"
-        with closing(files_of(corpus or source, recipe.file_names)) as files:
-            picked = _from_files(files, prepared(importer)[1], rows, seed)
+        with closing(files_of(corpus or source, engine.recipe.file_names)) as files:
+            picked, via = _from_files(files, engine, rows, seed), "files"
     if not picked:
         raise CompendiumError("It has no data rows.")
-    name, engine = prepared(importer)
     label = corpus.repo if corpus else os.path.basename(without_secrets(source).rstrip("/"))
     together = tuple(row for _, row in picked.values())
     for offset, (file, row) in picked.items():
