@@ -1,8 +1,10 @@
 """Real command-line agents and the official SDKs, against the recording endpoint."""
 
 import json
+import os
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -185,3 +187,18 @@ def test_it_runs_for_each_step_and_breaking_it_voids_nothing(host, attempt):
     row = attempt(f"python3 -c {shlex.quote(agent)}", lambda request: "Hello.", {"steps": [TOUCH] * 3}, host)
     assert outcome(row) == ("graded", 1, "agent_exited"), row["detail"]
     assert "[assistant]\nHello." in attempt.model.requests[1]["messages"][0]["content"]
+
+
+def test_a_version_managers_shim_stands_for_its_program(attempt, tmp_path, monkeypatch):
+    root = tmp_path / ".manager"
+    scripts = {
+        "bin/manager": f"echo {Path(sys.base_prefix, 'bin/python3')}",
+        "shims/python3": f"exec {root}/libexec/run",
+    }
+    for name, line in scripts.items():
+        (root / name).parent.mkdir(parents=True)
+        (root / name).write_text(f"#!/bin/sh\n{line}\n")
+        (root / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{root}/shims:{os.environ['PATH']}")
+    row = attempt(f"python3 -c {shlex.quote(POST + 'ask()')}", in_turn("42"))
+    assert outcome(row) == ("graded", 1, "stop"), row["detail"]

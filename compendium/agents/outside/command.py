@@ -6,6 +6,7 @@ import json
 import os
 import shlex
 import shutil
+import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,14 +39,26 @@ class Command(NamedTuple):
         return hashlib.sha256(self.text.encode(errors="replace")).hexdigest()[:16]
 
 
+def _behind_shim(program: str) -> str:
+    """A version manager's shim is a script that needs its manager, which knows the program that it stands for."""
+    folder = Path(program).parent
+    name = folder.parent.name.lstrip(".")
+    manager = folder.name == "shims" and (shutil.which(name, path=folder.parent / "bin") or shutil.which(name))
+    if not manager:
+        return program
+    told = subprocess.run([manager, "which", Path(program).name], capture_output=True, text=True).stdout.strip()
+    return told if os.path.isfile(told) else program
+
+
 def _installation(program: Path) -> list[Path]:
-    """A virtual environment and the Python that it was made from, or else the one file."""
+    """A virtual environment and the Python that it was made from, a whole Python, or else the one file."""
     for folder in (program.parent.parent, program.resolve().parent.parent):
         if (folder / "pyvenv.cfg").exists():
             python = folder / "bin" / "python"
             links = [python.parent / python.readlink()] if python.is_symlink() else []
             return [folder, *(path.parent.parent for path in (*links, python.resolve()))]
-    return [program.resolve()]
+    prefix = program.resolve().parent.parent
+    return [prefix if any(prefix.glob("lib/python3*/os.py")) and prefix != prefix.parent else program.resolve()]
 
 
 def read_command(text: str, mounts: Iterable[str | os.PathLike[str]], private: Sequence[str]) -> Command:
@@ -53,7 +66,7 @@ def read_command(text: str, mounts: Iterable[str | os.PathLike[str]], private: S
         first = next((word for word in shlex.split(text) if "=" not in word), "")
     except ValueError as error:
         raise CompendiumError(f"--agent-command is not a shell command ({error}). Check its quotes.") from None
-    found = shutil.which(first)
+    found = (on_path := shutil.which(first)) and _behind_shim(on_path)
     own = [str(path) for path in _installation(Path(found).absolute())] if found else []
     paths = [path for path in own if not is_under(path, ["/usr", "/bin"])] + [os.path.abspath(path) for path in mounts]
     for path in paths:
