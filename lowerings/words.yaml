@@ -32,5 +32,15 @@ encodings:
   tool_call: ''
 # Stands above a task's functions, where they are not given as tools.
 functions: 'These functions are available:'
-# Added by a target whose agents have no final message.
-reply_in_file: Write your reply to the file {{ path }}.
+# Added for Harbor's stock agents, which have one instruction and no final message.
+harbor:
+  reply: Write your reply to the file {{ path }}.
+  image: See the image in the file {{ path }}.
+  earlier_reply: (Your reply is in the file {{ path }}.)
+  earlier_work: (You have worked on this.)
+  tools: >-
+    This task's tools are on the MCP server `task`. In a shell, `{{ path }}` lists them, and
+    `{{ path }} NAME 'JSON'` calls one.
+  opening: Call {{ path }} first.
+  user: To say anything to the user, call {{ path }}.
+  calls: The calls that you make are your answer, and none is carried out.

@@ -21,4 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def describe(result: dict[str, Any]) -> str:
     made = f"{count(result['lowerings'], result['target'] + ' task')} in {result['export']}"
     head = f"{count(result['specs'], 'spec')}: {made} ({', '.join(result['by_encoding'])})"
-    return "\n".join([head, *skips(result["skipped"])])
+    lines = [head, *skips(result["skipped"])]
+    if result.get("need_plugins"):
+        lines.append(f"  {result['need_plugins']:,} run only with Compendium's plug-ins; {result['index']} says why")
+    if "@sha256:" not in result.get("base_image", "@sha256:"):
+        lines.append("  The base image has no digest, so another machine may find another image by its name.")
+    return "\n".join(lines)

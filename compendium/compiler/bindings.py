@@ -1,10 +1,12 @@
 """Which environments meet a task's requirements, and the tools that each gives a model."""
 
+import re
 from typing import Any
 
 from compendium.errors import CompendiumError, nearest
 from compendium.grading.registry import RegistryError
 from compendium.providers import PROVIDERS
+from compendium.providers.toolset import function
 from compendium.spec.public import PublicTask, ToolInterface
 from compendium.spec.task import TaskSpec
 
@@ -14,14 +16,6 @@ WITH_SHELL = ("simulator", "sandbox")
 WITH_FILES = ("files", *WITH_SHELL)
 SERVED = ("mcp", "openenv", "browser")
 """Tools that no provider class serves. They are listed when the attempt starts."""
-
-
-def function(name: str, description: str, optional: tuple[str, ...] = (), /, **about: str) -> dict[str, Any]:
-    """A tool whose arguments are all text."""
-    properties = {key: {"type": "string"} | ({"description": words} if words else {}) for key, words in about.items()}
-    required = [key for key in about if key not in optional]
-    parameters = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
-    return {"name": name, "description": description, "parameters": parameters}
 
 
 _PATH = "Relative to the workspace."
@@ -125,3 +119,9 @@ def tools_of(task: PublicTask, binding: str, encoding: str) -> list[dict[str, An
         return [*own, _LIST_FILES, *_FILE_TOOLS]
     words = _BASH.format(workdir=workspace.workdir if workspace else "/app") + _SUBSET * (binding == "simulator")
     return [*own, function("bash", words, command=""), *_FILE_TOOLS]
+
+
+def server_variables(name: str) -> tuple[str, str]:
+    """Those that hold a server's URL and its key."""
+    suffix = re.sub(r"\W", "_", name).upper()
+    return f"COMPENDIUM_SERVER_{suffix}", f"COMPENDIUM_KEY_{suffix}"

@@ -53,7 +53,7 @@ def lower(
                 bar.update()
 
     with staged(folder, "export") as stage:
-        about = write(ExportJob(Path(stage.path), compiler, lowerings, base_image))
+        about = write(ExportJob(Path(stage.path), source.manifest["name"], compiler, lowerings, base_image))
         if not written:
             raise nothing_to_lower(source, skipped)
         source.copy_to(stage / "dataset")
@@ -70,4 +70,4 @@ def lower(
         }
         how |= {"binding": binding} if binding else {}
         write_manifest(stage, new_manifest("export", **counts, **about, **how))
-    return {"export": str(folder), "specs": source.manifest["specs"]} | counts
+    return {"export": str(folder), "specs": source.manifest["specs"]} | counts | about

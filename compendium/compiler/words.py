@@ -23,7 +23,7 @@ class _WordsFile(Record):
     what: dict[str, str] = Field(default_factory=dict)
     encodings: dict[str, str | dict[str, str]] = Field(default_factory=dict)
     functions: str | None = None
-    reply_in_file: str | None = None
+    harbor: dict[str, str] = Field(default_factory=dict)
 
 
 def read_words(path: PathLike) -> dict[str, Any]:
@@ -49,6 +49,7 @@ class Words:
             given = self.table["encodings"][name]
             if isinstance(sentences, dict):
                 self.table["encodings"][name] = sentences | (given if isinstance(given, dict) else {"default": given})
+        self.replaced = {name: value for name, value in self.table.items() if value != bundled[name]}
         self._rendered: dict[tuple[str, str, str], str] = {}
 
     def ask(self, encoding: str, kind: str, path: str) -> str:
@@ -62,10 +63,10 @@ class Words:
             self._rendered[key] = _render(template, what=self.table["what"].get(kind, "the answer"), path=path)
         return self._rendered[key]
 
-    def reply_in_file(self, path: str) -> str:
-        key = "", "", path
+    def harbor(self, sentence: str, path: str) -> str:
+        key = "", sentence, path
         if key not in self._rendered:
-            self._rendered[key] = _render(self.table["reply_in_file"], path=path)
+            self._rendered[key] = _render(self.table["harbor"][sentence], path=path)
         return self._rendered[key]
 
 

@@ -15,12 +15,12 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from compendium.compiler.targets.harbor import DEFAULT_IMAGE
+from compendium.compiler.targets.harbor.containers import DEFAULT_IMAGE
 from compendium.environments.docker import OTHER_IMAGE
 from compendium.environments.docker_engine import Engine, Stream
 from compendium.grading.context import Fault
 from compendium.grading.harness.machine import SHELL, Output
-from compendium.grading.machines import KEPT_OUTPUT, MOST_OUTPUT, Ran, Room, patiently
+from compendium.grading.machines import KEPT_OUTPUT, MOST_OUTPUT, REMOVE, Ran, Room, patiently
 from compendium.grading.sandbox import ENVIRONMENT
 from compendium.grading.tree import MOST_ENTRIES, OF_IMAGE, Entry, TooLarge, Tree, from_tar, is_under, matches, to_tar
 
@@ -36,10 +36,6 @@ host.connect("{_DOOR}/socket")
 socket.send_fds(host, [b"."], [listener.fileno()])
 """
 _MODIFIED, _DELETED = 0, 2
-_REMOVE = (
-    'while IFS= read -rd "" p; do rm -rf -- "$p" || '
-    '{ chmod -R u+rwX -- "$p"; chmod u+w "${p%/*}/"; rm -rf -- "$p"; }; done'
-)
 
 
 class _Chunks(io.RawIOBase):
@@ -100,7 +96,7 @@ class DockerMachine:
     def place(self, tree: Tree) -> None:
         # An archive replaces a file or a link, but not a folder by a file or a file by a folder.
         deleted = b"".join(os.fsencode(path) + b"\0" for path, entry in tree.items() if entry is None)
-        if deleted and (ran := self.run(_REMOVE, patiently(600), deleted)).status:
+        if deleted and (ran := self.run(REMOVE, patiently(600), deleted)).status:
             raise OSError(ran.tail())
         if any(tree.values()):
             with self._engine.asked():

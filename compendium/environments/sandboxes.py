@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 
-from compendium.compiler.targets.harbor import DEFAULT_IMAGE
+from compendium.compiler.targets.harbor.containers import DEFAULT_IMAGE
 from compendium.errors import CompendiumError
 from compendium.grading.context import Fault, Services
 from compendium.grading.execution import Executor

@@ -10,32 +10,18 @@ from typing import Any
 from compendium.compiler.bindings import BINDINGS, WITH_FILES, functions_of
 from compendium.environments.machines import SIMULATOR, Hosts
 from compendium.environments.threads import Threads
-from compendium.environments.tools import ToolError, Toolset
 from compendium.environments.tools.answer_file import apply_call
 from compendium.environments.tools.browser import Browser
-from compendium.environments.tools.provider import Provided
 from compendium.environments.tools.workspace import InMemory, OnMachine, Workspace
-from compendium.grading.context import InvalidTask
 from compendium.grading.machines import difference, leave_room, set_up
 from compendium.grading.reply import ANSWER_FILE, MAX_REPLY_CHARS, Reply, visible
 from compendium.grading.sandbox import Sandbox
-from compendium.grading.tree import TooLarge, to_json
+from compendium.grading.tree import TooLarge, is_under, to_json
+from compendium.providers.toolset import Provided, ToolError, Toolset, read_arguments
 from compendium.spec.lowering import Lowering
 from compendium.spec.private import Seed
 from compendium.spec.public import PublicTask, ToolInterface
 from compendium.spec.rooms import room_of, tree_of
-
-
-def _arguments(given: Any) -> dict[str, Any]:
-    try:
-        arguments = json.loads(given.strip() or "{}", strict=False) if isinstance(given, str) else given or {}
-        # Half of a surrogate pair would break whatever stores or sends it.
-        arguments = json.loads(json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode(errors="replace"))
-    except (ValueError, RecursionError):
-        raise ToolError("the arguments are not valid JSON") from None
-    if not isinstance(arguments, dict):
-        raise ToolError("the arguments must be a JSON object")
-    return arguments
 
 
 class World:
@@ -52,11 +38,8 @@ class World:
         self._written: dict[str, str] = {}
 
     def add(self, tools: ToolInterface, toolset: Toolset) -> None:
-        self.toolsets[tools.name], has = toolset, {function["name"] for function in toolset.functions}
-        for function in functions_of(tools) or toolset.functions:
-            if function["name"] not in has or function["name"] in self._routes:
-                problem = "two tools" if function["name"] in has else "no tool"
-                raise InvalidTask("bad_tools", f"{tools.name}: there is {problem} named {function['name']!r}")
+        self.toolsets[tools.name] = toolset
+        for function in toolset.offered(tools.name, functions_of(tools), self._routes):
             self._routes[function["name"]] = toolset
             self.own.append(function)
 
@@ -83,11 +66,11 @@ class World:
             if name not in offered:
                 raise ToolError(f"there is no tool {name!r}. There are: {', '.join(offered)}")
             if (toolset := self._routes.get(name) or self.workspace) is not None:
-                return await toolset.call(name, _arguments(function.get("arguments")), seconds), False
+                return await toolset.call(name, read_arguments(function.get("arguments")), seconds), False
             return apply_call(function, self._written), False
         except ToolError as error:
             self.metrics["tool_errors"] += 1
-            return f"Error: {str(error).rstrip('.')}.", True
+            return error.worded(), True
 
     async def begin(self, step: int) -> None:
         """Raises `OSError` if the agent has left no room for the step's files."""
@@ -136,9 +119,26 @@ class Worlds:
             from compendium.environments.tools.openenv import openenv_tools
 
             return openenv_tools(tools.name, seed, *self.servers[tools.name])
-        return (
-            self.browser.tools(seed) if tools.served_by == "browser" else nullcontext(Provided(tools.served_by, seed))
-        )
+        if tools.served_by == "browser":
+            return self.browser.tools(seed)
+        return nullcontext(Provided(tools.served_by, seed.settings, {file.path: file.read() for file in seed.files}))
+
+    @asynccontextmanager
+    async def furnished(
+        self, world: World, host: str, mounts: Sequence[str] | None = None, spare: Sequence[str] = ()
+    ) -> AsyncIterator[OnMachine]:
+        """Gives `world` a workspace on a machine. `spare` are more folders to write in, which are no part of it."""
+        room = room_of(world.task)
+        spare = [folder for folder in spare if not is_under(folder, room.roots)]
+        wider = room._replace(also=(*room.also, *spare), ignore=(*room.ignore, *(f"{folder}/*" for folder in spare)))
+        async with self.threads.entered(self.hosts[host].open(wider, False, mounts)) as machine:
+            await self.threads.call(set_up, machine, room)
+            if any(step.answer_kind == "state" for step in world.task.steps):
+                await self.threads.call(leave_room, machine, room)
+            world.workspace = OnMachine(machine, room, self.threads, world.metrics)
+            if host == SIMULATOR:
+                world.metrics["unsupported_commands"] = 0
+            yield world.workspace
 
     @asynccontextmanager
     async def open(
@@ -153,12 +153,5 @@ class Worlds:
             if lowering.binding == "files":
                 world.workspace = InMemory(room_of(task))
             elif lowering.binding in WITH_FILES or lowering.binding not in BINDINGS:
-                room, host = room_of(task), self.hosts[lowering.binding]
-                machine = await stack.enter_async_context(self.threads.entered(host.open(room, False, mounts)))
-                await self.threads.call(set_up, machine, room)
-                if any(step.answer_kind == "state" for step in task.steps):
-                    await self.threads.call(leave_room, machine, room)
-                world.workspace = OnMachine(machine, room, self.threads, world.metrics)
-                if lowering.binding == SIMULATOR:
-                    world.metrics["unsupported_commands"] = 0
+                await stack.enter_async_context(self.furnished(world, lowering.binding, mounts))
             yield world

@@ -19,6 +19,11 @@ KEPT_OUTPUT = 8 << 20
 LONG_AGO = 1_577_836_800.0
 """The time of the files that a workspace starts with, so that whatever is made from them is newer."""
 MOST_OUTPUT = 64 << 20
+REMOVE = (
+    'while IFS= read -rd "" p; do rm -rf -- "$p" || '
+    '{ chmod -R u+rwX -- "$p"; chmod u+w "${p%/*}/"; rm -rf -- "$p"; }; done'
+)
+"""Deletes the paths in its input, also where their modes are in the way."""
 
 
 class Room(NamedTuple):

@@ -4,13 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from compendium.grading.verdict import Status, Verdict, judged
+from compendium.grading.verdict import Status, Verdict, invalid_task, judged
 
 NEVER_RAN = judged(False, wrong="step_never_ran")
 
 
-def combine(verdicts: Sequence[Verdict], steps: int, success: str) -> Verdict:
-    """`verdicts` are those of the steps that ran. One that did not, or that has no answer, counts as 0."""
+def beside_control(verdict: Verdict, control: Verdict) -> Verdict:
+    """A state that even the oracle cannot bring the tools to is the task's fault."""
+    said = f"the known solution fails too: {control.reason} {control.detail}"
+    return invalid_task("oracle_fails", said) if control.reward == 0 else verdict
+
+
+def combine(verdicts: Sequence[Verdict], gates: Sequence[float], success: str) -> Verdict:
+    """`verdicts` are those of the steps that ran. One that did not, or that has no answer, counts as 0.
+
+    `gates` has each step's `min_reward`.
+    """
+    steps, closed = len(gates), (at for at, verdict in enumerate(verdicts, 1) if (verdict.reward or 0) < gates[at - 1])
+    verdicts = verdicts[: (last := next(closed, steps))]
+    if last < steps and verdicts[-1].status in (Status.INVALID_TASK, Status.INFRA_ERROR):  # It may have passed.
+        return verdicts[-1]._replace(detail=f"step {last}: {verdicts[-1].detail}")
     every = [*verdicts, *[NEVER_RAN] * (steps - len(verdicts))]
     if steps == 1:
         return every[0]

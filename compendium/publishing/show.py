@@ -4,7 +4,9 @@ from itertools import islice
 from typing import Any
 
 from compendium.compiler.lowering import Compiler, encoding_names, why_skipped
-from compendium.compiler.targets.harbor import instruction, why_not
+from compendium.compiler.targets.harbor.export import not_by_default
+from compendium.compiler.targets.harbor.instruction import instruction
+from compendium.compiler.targets.harbor.shape import shape_of
 from compendium.errors import CompendiumError
 from compendium.store.dataset import Dataset
 from compendium.store.location import PathLike
@@ -32,7 +34,8 @@ def show(
     if encoding is None and target is None:
         return {"spec": spec.model_dump(mode="json")}
     compiler = Compiler.for_dataset(source, encoding, words)
-    usable = compiler.encodings_of(spec)
+    for_harbor = (target or (source.export or {}).get("target")) == "harbor"
+    usable = compiler.encodings_of(spec, None, not_by_default if for_harbor and not compiler.encodings else None)
     if encoding and len(encoding_names(encoding)) > 1:
         raise CompendiumError("`show` shows one lowering. Give --encoding one name.")
     if not usable:
@@ -41,11 +44,12 @@ def show(
     lowering = compiler.lower(spec, usable[0], spec.digest)
     if target not in (None, "chat", "harbor"):
         raise CompendiumError(f"--target is chat or harbor, not {target!r}.")
-    if (target or (source.export or {}).get("target")) == "harbor":
-        if reason := why_not(spec, lowering.encoding):
-            raise CompendiumError(f"Task {spec.id!r} has no such lowering: {reason}.")
-        text = instruction(compiler, spec, lowering.encoding).lstrip("\n")
-        lowering = lowering._replace(messages=[{"role": "user", "content": text}], tools=[], limits={})
+    if for_harbor:
+        shape = shape_of(spec, lowering.encoding, lowering.binding)
+        texts = (instruction(compiler, spec, lowering.encoding, shape, step) for step in range(len(spec.steps)))
+        first, *rest = ([{"role": "user", "content": text.lstrip("\n")}] for text in texts)
+        later = tuple({"messages": messages, "tools": [], "fresh": True} for messages in rest)
+        lowering = lowering._replace(messages=first, tools=[], limits={}, later=later)
     return {"lowering": lowering._asdict()}
 
 

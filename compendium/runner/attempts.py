@@ -14,7 +14,7 @@ from compendium.environments.threads import Threads
 from compendium.environments.world import World, Worlds
 from compendium.errors import CompendiumError
 from compendium.grading.context import Fault, InvalidTask
-from compendium.grading.steps import combine
+from compendium.grading.steps import beside_control, combine
 from compendium.grading.verdict import Status, Verdict
 from compendium.runner.binding import Binder
 from compendium.runner.grading import Grading
@@ -67,12 +67,13 @@ class Attempts:
         replies = (made.submission,) if made.submissions is None else made.submissions[: len(spec.steps)]
         started = [self.graders.start(spec.grader(lowering.encoding, at), reply) for at, reply in enumerate(replies)]
         verdicts = [one if isinstance(one, Verdict) else await asyncio.wrap_future(one) for one in started]
-        gates = [at for at, one in enumerate(verdicts[:-1]) if (one.reward or 0) < spec.private.checks[at].min_reward]
-        verdict = combine(verdicts[: gates[0] + 1] if gates else verdicts, len(spec.steps), spec.success)
+        verdict = combine(verdicts, [check.min_reward for check in spec.private.checks], spec.success)
         return verdict._replace(metrics={**verdict.metrics, **made.metrics}) if made.metrics else verdict
 
     async def controlled(self, spec: TaskSpec, lowering: Lowering, verdict: Verdict) -> Verdict:
-        """A state that even the oracle cannot bring the tools to is the task's fault."""
+        """A state of tools is scored 0 only if the oracle's is not."""
+        if verdict.reward != 0 or not spec.requirements.tools:
+            return verdict
         if not (messages := oracle_messages(spec, lowering.encoding)):
             return verdict
         if (control := self.controls.get(spec.digest)) is None:
@@ -80,10 +81,7 @@ class Attempts:
             control = await self.grade(spec, lowering, made)
             if control.status is not Status.INFRA_ERROR:
                 self.controls[spec.digest] = control
-        if control.reward != 0:
-            return verdict
-        said = f"the known solution fails too: {control.reason} {control.detail}"
-        return Verdict(Status.INVALID_TASK, reason="oracle_fails", detail=said)
+        return beside_control(verdict, control)
 
 
 @contextmanager

@@ -1,11 +1,19 @@
 """Gives each task an environment that works on this host, and refuses a task that has none."""
 
 import os
-import re
 from collections.abc import Mapping
 from importlib.util import find_spec
 
-from compendium.compiler.bindings import BINDINGS, WITH_SHELL, cheapest, check_name, is_plain, refuse, unmet
+from compendium.compiler.bindings import (
+    BINDINGS,
+    WITH_SHELL,
+    cheapest,
+    check_name,
+    is_plain,
+    refuse,
+    server_variables,
+    unmet,
+)
 from compendium.environments.machines import HOSTS, SIMULATOR, Hosts
 from compendium.environments.tools.browser import why_no_browser
 from compendium.grading.context import Fault, InvalidTask
@@ -22,8 +30,7 @@ def read_servers(servers: Mapping[str, str] | None) -> dict[str, tuple[str, str 
     """Each server's URL and key. A dataset cannot choose where this host connects, or which key it sends."""
     for url in (servers or {}).values():
         endpoint_url(url, "")
-    variables = {name: "COMPENDIUM_KEY_" + re.sub(r"\W", "_", name).upper() for name in servers or ()}
-    return {name: (url, os.environ.get(variables[name])) for name, url in (servers or {}).items()}
+    return {name: (url, os.environ.get(server_variables(name)[1])) for name, url in (servers or {}).items()}
 
 
 def sandbox_named(binding: str | None) -> str | None:

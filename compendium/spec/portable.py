@@ -1,7 +1,7 @@
 """A spec that travels without its dataset."""
 
-import base64
-import json
+import zlib
+from collections.abc import Callable
 from typing import Any
 
 from compendium.spec import blobs
@@ -13,16 +13,22 @@ def large_files(spec: TaskSpec) -> list[bytes]:
     return [file.read() for file in spec.files() if file.uri == blobs.URI]
 
 
-def packed(spec: TaskSpec) -> str:
-    files = json.dumps([base64.b64encode(data).decode() for data in large_files(spec)])
-    return f'{{"record": {spec.model_dump_json(exclude_defaults=True)}, "files": {files}}}'
+def step_name(step: int) -> str:
+    return f"step-{step + 1}"
 
 
-def unpacked(given: dict[str, Any]) -> TaskSpec:
-    """Raises `ValueError`. A stranger's spec must not point at this machine's files."""
-    hashes = {blobs.keep(base64.b64decode(data)) for data in given["files"]}
-    spec = TaskSpec.model_validate(given["record"])
+def checksum(prompt: bytes) -> int:
+    return zlib.crc32(prompt.replace(b"\r\n", b"\n"))
+
+
+def stored_json(spec: TaskSpec) -> str:
+    return spec.model_dump_json(exclude_defaults=True, exclude={"digest"})
+
+
+def restored(record: Any, read: Callable[[str], bytes]) -> TaskSpec:
+    """`read` gives a large file by its hash. Raises `ValueError`, as a stranger's spec must point at no other file."""
+    spec = TaskSpec.model_validate(record)
     for file in spec.files():
-        if file.uri and (file.uri != blobs.URI or file.sha256 not in hashes):
+        if file.uri and (file.uri != blobs.URI or blobs.keep(read(str(file.sha256))) != file.sha256):
             raise ValueError(f"it does not hold its file {file.path!r}")
     return spec

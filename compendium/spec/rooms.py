@@ -14,6 +14,7 @@ from compendium.spec.files import File
 from compendium.spec.public import PublicTask, Workspace
 
 Call = tuple[str, dict[str, Any]]
+WORKSPACE_TOOLS = ("bash", "read_file", "write_file", "edit_file", "list_files")
 
 
 def tree_of(files: Iterable[File], folder: str, time: float | None = None) -> Tree:

@@ -15,7 +15,7 @@ from compendium.store.manifest import MANIFEST, Kind, a, find_manifest, kind_of,
 LEDGER = "ledger.parquet"
 _OURS = {
     "dataset": {"specs", "rejections", "files", LEDGER},
-    "export": {"dataset", "tasks", "rollouts.jsonl"},
+    "export": {"dataset", "tasks", "rollouts.jsonl", "tasks.jsonl", "registry.json", "configs"},
     "run": {"results", "journal"},
 }
 _LITTER = {".DS_Store", "Thumbs.db", f".{MANIFEST}.partial"}

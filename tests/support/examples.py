@@ -1,7 +1,6 @@
 """The example suite: `artifacts/sources/NAME/FILE`, where NAME is an importer or one of `artifacts/recipes/`."""
 
 import compendium
-from compendium.compiler.targets.harbor import why_not
 from tests.support.needs import ROOT
 
 SOURCES = ROOT / "artifacts" / "sources"
@@ -20,8 +19,5 @@ def import_example(example, output):
 
 
 def exported(dataset, output, target, encoding="all"):
-    """None if the target says that it cannot carry the dataset."""
-    if target == "harbor" and all(why_not(spec, "json") for spec in compendium.read_specs(dataset)):
-        return None
     compendium.lower(dataset, output, target=target, encoding=encoding)
     return output

@@ -14,6 +14,8 @@ from compendium.spec.task import TaskSpec
 @dataclass(frozen=True)
 class ExportJob:
     folder: Path
+    name: str
+    """The dataset's."""
     compiler: Compiler
     lowerings: Callable[[Refusal | None], Iterator[tuple[TaskSpec, Lowering]]]
     base_image: str | None
@@ -25,7 +27,7 @@ Target = Callable[[ExportJob], dict[str, Any]]
 TARGETS: Registry[Target] = Registry(
     "target",
     {
-        "harbor": "compendium.compiler.targets.harbor:write",
+        "harbor": "compendium.compiler.targets.harbor.export:write",
         "chat": "compendium.compiler.targets.chat:write",
     },
 )

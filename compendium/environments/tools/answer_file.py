@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Mapping
 from typing import Any
 
-from compendium.environments.tools import ToolError
+from compendium.providers.toolset import ToolError
 
 
 def apply_call(function: Mapping[str, Any], files: dict[str, str]) -> str:

@@ -11,12 +11,11 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import parse_qs, unquote, urljoin, urlsplit
 
-from compendium.compiler.bindings import function
 from compendium.environments.bubblewrap import Bubblewrap
-from compendium.environments.tools import ToolError, Toolset, texts
 from compendium.errors import clip
 from compendium.grading.context import Fault
 from compendium.grading.machines import patiently
+from compendium.providers.toolset import ToolError, Toolset, function, texts
 from compendium.spec.private import Seed
 
 SITE = "https://site.test"
@@ -26,6 +25,8 @@ _FLAGS = (
     *("--disable-background-networking", "--disable-extensions", "--disable-back-forward-cache"),
     *("--disable-background-timer-throttling", "--user-data-dir=/tmp/profile", "--remote-debugging-pipe"),
 )
+# A container has a network, which pages are kept from, and little shared memory.
+_IN_CONTAINER = ("--host-resolver-rules=MAP * ~NOTFOUND", "--disable-dev-shm-usage")
 _ELEMENT = {
     "role": "As the page shows it, such as button, link, textbox or text.",
     "name": "The element's name, as the page shows it in quotes.",
@@ -189,7 +190,8 @@ def why_no_browser() -> str | None:
 class Browser:
     """One Chromium for a run, and a fresh profile in it for each attempt."""
 
-    def __init__(self) -> None:
+    def __init__(self, in_container: bool = False) -> None:
+        self._in_container = in_container
         self._driver: Any = None
         self._browser: Any = None
         self._starting = asyncio.Lock()
@@ -202,10 +204,11 @@ class Browser:
             if not (self._browser and self._browser.is_connected()):
                 program = str(_program())
                 folder = [] if program.startswith("/usr/") else [os.path.dirname(program)]
-                bwrap, *flags = Bubblewrap().around([*_SEEN_BY_BROWSER, *folder])
+                wall = [] if self._in_container else [*Bubblewrap().around([*_SEEN_BY_BROWSER, *folder]), "--"]
+                argv = [*wall, program, *_FLAGS, *(_IN_CONTAINER if self._in_container else ())]
                 self._browser = await self._driver.chromium.launch(
-                    executable_path=bwrap,
-                    args=[*flags, "--", program, *_FLAGS],
+                    executable_path=argv[0],
+                    args=argv[1:],
                     ignore_default_args=True,
                     env={"HOME": "/tmp", "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"},
                     handle_sigint=False,

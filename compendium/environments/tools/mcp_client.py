@@ -14,11 +14,11 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from compendium.environments.threads import Threads
-from compendium.environments.tools import ToolError, Toolset
 from compendium.errors import clip
 from compendium.grading.context import Fault, InvalidTask
 from compendium.grading.harness import wire
 from compendium.grading.sandbox import Channel, Job, Limits, Sandbox
+from compendium.providers.toolset import ToolError, Toolset
 from compendium.spec.private import Seed
 
 T = TypeVar("T")

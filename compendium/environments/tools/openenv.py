@@ -14,9 +14,9 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from compendium.environments.tools import ToolError, Toolset
 from compendium.errors import clip
 from compendium.grading.context import Fault
+from compendium.providers.toolset import ToolError, Toolset
 from compendium.spec.private import Seed
 
 _SECONDS, _QUEUE_SECONDS = 120, 3600

@@ -9,9 +9,9 @@ from typing import Any
 
 from compendium.environments.machines import AgentMachine
 from compendium.environments.threads import Threads
-from compendium.environments.tools import ToolError, Toolset, texts
 from compendium.grading.machines import KEPT_OUTPUT, Ran, Room, current, file
 from compendium.grading.tree import MOST_BYTES, TooLarge, Tree, from_json, is_under
+from compendium.providers.toolset import ToolError, Toolset, texts
 
 _LIMITS = {
     "time_limit": "it ran for too long",

@@ -6,13 +6,12 @@ import posixpath
 import re
 import shlex
 import tomllib
-import zlib
 from collections.abc import Mapping
 from typing import Any
 
 from compendium.ingest.builders.parts import Files, Task, deferred, drafted, under, verifier
 from compendium.ingest.rejected import Rejected
-from compendium.spec.portable import unpacked
+from compendium.spec.portable import checksum, restored, step_name
 from compendium.spec.task import TaskSpec
 
 _BEYOND = {
@@ -125,15 +124,20 @@ def draft_of(files: Files) -> Task:
     return task | {"steps": steps, "success": config.get("multi_step_reward_strategy", "mean")}
 
 
+def _our_own(stored: Mapping[str, Any], beside: Any) -> TaskSpec:
+    spec = restored(stored["spec"], lambda name: beside.read(f"tests/files/{name}"))
+    steps = range(len(spec.steps))
+    folders = [f"steps/{step_name(step)}/" for step in steps] if len(steps) > 1 else [""]
+    prompts = [checksum(beside.read(f"{folder}instruction.md")) for folder in folders]
+    graded = json.loads(json.dumps([spec.grader(stored["about"]["encoding"], step)._asdict() for step in steps]))
+    if (prompts, graded) != (stored["instructions"], stored["graders"]):
+        raise Rejected("malformed_row", "its prompt or grader was edited, so it is no longer the spec that it holds")
+    return spec
+
+
 def build(row: Mapping[str, Any]) -> Task | TaskSpec:
     beside = row["beside"]
     stored = json.loads(beside.read("tests/grader.json")) if beside.has("tests/grader.json") else {}
-    if isinstance(stored, dict) and stored.keys() >= {"spec", "grader", "instruction"}:
-        spec, prompt = unpacked(stored["spec"]), beside.read("instruction.md").replace(b"\r\n", b"\n")
-        graded = json.loads(json.dumps(spec.grader(stored["grader"]["encoding"])._asdict()))
-        if (zlib.crc32(prompt), graded) != (stored["instruction"], stored["grader"]):
-            raise Rejected(
-                "malformed_row", "its prompt or grader was edited, so it is no longer the spec that it holds"
-            )
-        return spec
+    if isinstance(stored, dict) and stored.keys() >= {"about", "spec", "graders", "instructions"}:
+        return _our_own(stored, beside)
     return draft_of({path: (beside.read(path), beside.runs(path)) for path in beside.walk(".")})

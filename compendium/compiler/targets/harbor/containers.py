@@ -1,0 +1,144 @@
+"""A task's compose files. An image is named by its digest or by a hash of what builds it, so tasks share images."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import orjson
+import yaml
+
+from compendium.compiler.bindings import SERVED, server_variables
+from compendium.compiler.targets.harbor.shape import Shape
+from compendium.errors import CompendiumError
+from compendium.grading.exported.asking import variables
+from compendium.grading.exported.doors import DOORS, FIRST_PROCESS, MACHINES
+from compendium.grading.exported.snapshots import OURS, OUT
+from compendium.grading.machines import TESTS, Room
+from compendium.grading.sandbox import ENVIRONMENT
+from compendium.providers.sidecar.main import TASK
+from compendium.spec.private import Seed
+from compendium.spec.task import TaskSpec
+
+DEFAULT_IMAGE = "python:3.12-slim-bookworm@sha256:d50fb7611f86d04a3b0471b46d7557818d88983fc3136726336b2a4c657aa30b"
+COMPOSE, SIDECAR = "docker-compose.yaml", "sidecar"
+# Harbor's first process ignores the polite signal, and would be waited for for ten seconds.
+_AT_ONCE = {"stop_grace_period": "0s"}
+
+
+def checked_image(image: str) -> str:
+    if re.fullmatch(r"(?:sha256:)?[0-9a-f]{12,64}", image):
+        raise CompendiumError(f"{image} is a local image's id, which no other machine has. Give NAME@sha256:DIGEST.")
+    if not re.fullmatch(r"[A-Za-z0-9][\w.:/@-]*", image):
+        raise CompendiumError(f"--base-image {image!r} is not an image's name. Give one like python:3.12-slim.")
+    return image
+
+
+class Image(NamedTuple):
+    name: str
+    context: Mapping[str, tuple[bytes, bool]] = {}
+    """The files that build it, and whether each is executable. None, if it is pulled."""
+
+    @classmethod
+    def built(cls, context: Mapping[str, tuple[bytes, bool]]) -> "Image":
+        hashes = [(path, hashlib.sha256(data).hexdigest(), runs) for path, (data, runs) in sorted(context.items())]
+        return cls(f"localhost/compendium:{hashlib.sha256(orjson.dumps(hashes)).hexdigest()[:32]}", context)
+
+    @property
+    def folder(self) -> str:
+        return f"image-{self.name[-8:]}"
+
+    def service(self, environment: str = ".", builds: bool = True) -> dict[str, Any]:
+        """A built image has a name of its own, so Harbor does not delete it, and the next task finds it."""
+        if not self.context:
+            return {"image": self.name, **_AT_ONCE}
+        build = {"build": {"context": f"{environment}/{self.folder}"}} if builds else {}
+        return {"image": self.name, **build, "pull_policy": "never", **_AT_ONCE}
+
+
+def _literal(text: str) -> str:
+    """Compose would put the host's variables in place of a dollar sign's name."""
+    return text.replace("$", "$$")
+
+
+def _variables(pairs: Iterable[str]) -> dict[str, str]:
+    return {name: _literal(value) for name, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def _shown(source: str, target: str) -> dict[str, Any]:
+    return {"type": "bind", "source": source, "target": target, "read_only": True, "bind": {"selinux": "z"}}
+
+
+@lru_cache(maxsize=256)
+def _as_yaml(text: bytes) -> bytes:
+    return yaml.safe_dump(orjson.loads(text), sort_keys=False, width=120).encode()
+
+
+def _compose(services: dict[str, Any], volumes: Iterable[str] = ()) -> bytes:
+    named: dict[str, Any] = {name: {} for name in volumes}
+    return _as_yaml(orjson.dumps({"services": services} | ({"volumes": named} if named else {})))
+
+
+def for_plain(image: Image) -> bytes:
+    return _compose({"main": image.service() | ({"build": {"context": "."}} if image.context else {})})
+
+
+def is_served(spec: TaskSpec) -> bool:
+    return any(tools.served_by in SERVED for tools in spec.requirements.tools)
+
+
+def _sidecar(spec: TaskSpec, shape: Shape, image: Image, builds: bool) -> dict[str, Any]:
+    archive, module = ("tools", "environments.sidecar") if is_served(spec) else ("grader", "providers.sidecar.main")
+    start = f"import sys; sys.path.insert(0, '{TASK}/{archive}.zip'); from compendium.{module} import main; main()"
+    given = variables("user") * spec.requirements.user
+    for tools in spec.requirements.tools:
+        if (
+            tools.served_by in ("mcp", "openenv")
+            and "command" not in spec.private.seeds.get(tools.name, Seed()).settings
+        ):
+            given += server_variables(tools.name)
+    return image.service(builds=builds) | {
+        "entrypoint": ["python3", "-I", "-c", start],
+        "user": "root",
+        # Its tools are on the agent's own loopback, whatever network the launch gives the agent.
+        "network_mode": "service:main" if shape.has_tools else "none",
+        "environment": {name: f"${{{name}:-}}" for name in given},
+        "volumes": [_shown("../tests", TASK), f"out:{OUT}"],
+    }
+
+
+def for_agent(spec: TaskSpec, shape: Shape, room: Room, main: Image, sidecar: Image) -> bytes:
+    own = main.service() | {"user": "root", "environment": _variables(room.env)}
+    own |= {"working_dir": _literal(room.workdir)} if room.workdir != "/" else {}
+    own |= {"entrypoint": [], "volumes": [_shown("./compendium", OURS), f"out:{OUT}"]}
+    return _compose({"main": own, SIDECAR: _sidecar(spec, shape, sidecar, sidecar != main)}, ["out"])
+
+
+def _machine(room: Room) -> dict[str, Any]:
+    """As our own runner starts a container."""
+    has_own = bool(room.image or room.build)
+    machine = {
+        "entrypoint": ["bash", "-c", _literal(FIRST_PROCESS)],
+        "user": "root",
+        "environment": ({} if has_own else ENVIRONMENT) | _variables(room.env),
+        "cap_drop": ["NET_RAW", "MKNOD"] if has_own else ["ALL"],
+        "mem_limit": f"{room.memory_mb}m",
+        "memswap_limit": f"{room.memory_mb}m",
+        "pids_limit": 1024 if has_own else 256,
+    }
+    machine |= {"working_dir": _literal(room.workdir)} if room.workdir != "/" else {}
+    return machine | ({} if room.network else {"network_mode": "none"})
+
+
+def for_verifier(room: Room, main: Image, machine: Image | None, online: bool) -> bytes:
+    """`machine` is the image that a workspace's tests run in, if it has any."""
+    numbers = range(1, MACHINES + 1) if machine else ()
+    shown = [_shown("./test.sh", f"{TESTS}/test.sh"), _shown(".", f"{TESTS}/task")]
+    own = main.service("../environment") | {"volumes": [*shown, *(f"door-{n}:{DOORS}/{n}" for n in numbers)]}
+    services = {"main": own | ({} if online else {"network_mode": "none"})}
+    for n in numbers:
+        assert machine
+        image = machine.service("../environment", builds=n == 1 and machine != main)
+        services[f"machine-{n}"] = image | _machine(room) | {"volumes": [f"door-{n}:{OUT}"]}
+    return _compose(services, (f"door-{n}" for n in numbers))

@@ -1,0 +1,50 @@
+"""Job configs. All that is chosen at launch is here, and none of it is in a task."""
+
+from collections.abc import Iterator
+from typing import Any
+
+AGENT = "compendium.harbor:Chat"
+VERIFIER = "compendium.harbor:HostVerifier"
+ENVIRONMENTS = {
+    "none": "compendium.harbor:NoContainer",
+    "simulator": "compendium.harbor:Simulator",
+    "bubblewrap": "compendium.harbor:Bubblewrap",
+}
+AGENT_SECONDS = 3600
+NOT_THE_MODELS = ("ConnectionError", "ConnectionRefusedError", "ConnectionResetError", "BadGatewayError", "RetryError")
+"""Harbor would count a trial that ended in one of these."""
+
+
+class Jobs:
+    """Learns which tasks each config must leave out."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.beyond_stock: list[str] = []
+        self._unsolved: list[str] = []
+        self._with_image: list[str] = []
+        self._needs_shell = False
+
+    def add(self, name: str, is_stock: bool, is_solved: bool, has_image: bool, needs_shell: bool) -> None:
+        self.count += 1
+        self.beyond_stock += [name] * (not is_stock)
+        self._unsolved += [name] * (is_stock and not is_solved)
+        self._with_image += [name] * has_image
+        self._needs_shell |= needs_shell and not has_image
+
+    def configs(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Each that has a task to run. Its paths start from the export's folder."""
+        chat, limit = {"import_path": AGENT}, {"override_timeout_sec": AGENT_SECONDS}
+        host = {"environment": {"import_path": ENVIRONMENTS["bubblewrap" if self._needs_shell else "none"]}}
+        host |= {"verifier": {"import_path": VERIFIER}}
+        for name, agent, left_out, more in (
+            ("oracle", {"name": "oracle"}, [*self.beyond_stock, *self._unsolved], {}),
+            ("nop", {"name": "nop"}, self.beyond_stock, {}),
+            ("agent", {"name": "terminus-2", "model_name": "openai/MODEL"}, self.beyond_stock, {}),
+            ("chat", chat, self._with_image, host | {"n_concurrent_trials": 32}),
+            ("chat-docker", chat, self.beyond_stock, {}),
+        ):
+            if len(left_out) < self.count:
+                tasks = {"path": "tasks"} | ({"exclude_task_names": left_out} if left_out else {})
+                invalid = {error: {"has_valid_reward": False} for error in NOT_THE_MODELS}
+                yield name, {"agents": [agent | limit], **more, "override_error_policy": invalid, "datasets": [tasks]}

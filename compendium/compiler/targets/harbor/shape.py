@@ -1,0 +1,57 @@
+"""What a lowering needs of Harbor."""
+
+from typing import NamedTuple
+
+from compendium.compiler.bindings import SERVED, WITH_FILES, functions_of, is_plain
+from compendium.grading.encodings import ENCODINGS, TOOL_CALL
+from compendium.grading.encodings.source import SOURCE
+from compendium.grading.verifiers import VERIFIERS
+from compendium.providers import PROVIDERS
+from compendium.providers.sidecar import OPENING, TALK
+from compendium.spec.public import PublicTask
+from compendium.spec.task import TaskSpec
+
+
+class Shape(NamedTuple):
+    is_episode: bool = False
+    """Whether it needs a sidecar, which a plain task does not."""
+    has_files: bool = False
+    has_tools: bool = False
+    native: bool = False
+    """Whether tool calls are its answer."""
+    opens: bool = False
+    """Whether its tools have something to say before the first call."""
+
+
+PLAIN = Shape()
+
+
+def shape_of(spec: TaskSpec, encoding: str, binding: str) -> Shape:
+    needs = spec.requirements
+    native = encoding in (TOOL_CALL, SOURCE) and any(step.functions for step in spec.steps)
+    if is_plain(spec) and not (native or spec.steps[0].images):
+        return PLAIN
+    opens = any(tools.served_by in ("browser", "openenv") for tools in needs.tools)
+    return Shape(True, binding in WITH_FILES, bool(needs.tools or needs.user or native), native, opens)
+
+
+def has_image(task: PublicTask | TaskSpec) -> bool:
+    workspace = task.requirements.workspace
+    return bool(workspace and (workspace.image or workspace.build_context))
+
+
+def beyond_stock(spec: TaskSpec, encoding: str) -> list[str]:
+    """Why only our plug-ins can run it."""
+    verifiers = [spec.verifier_for(encoding, step) for step in range(len(spec.steps))]
+    kinds = [one.kind for one in verifiers]
+    kinds += [part["kind"] for one in verifiers if one.kind == "combined" for part in one.settings.get("parts", ())]
+    outside = [f"the verifier {kind!r}" for kind in kinds if kind not in VERIFIERS.bundled]
+    outside += [f"the encoding {encoding!r}"] * (encoding != SOURCE and encoding not in ENCODINGS.bundled)
+    reasons = []
+    for tools in spec.requirements.tools:
+        outside += [f"the provider {tools.served_by!r}"] * (tools.served_by not in (*SERVED, *PROVIDERS.bundled))
+        names = {function["name"] for function in functions_of(tools)}
+        reasons += [
+            f"its tool {name!r} has the name of one of the sidecar's" for name in sorted(names & {TALK, OPENING})
+        ]
+    return [f"{what} is from another package" for what in dict.fromkeys(outside)] + reasons

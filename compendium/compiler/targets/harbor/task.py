@@ -1,0 +1,187 @@
+"""Writes one task's directory."""
+
+import json
+import os
+import shlex
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from compendium.compiler.lowering import Compiler, oracle_reply
+from compendium.compiler.targets.harbor import containers
+from compendium.compiler.targets.harbor.containers import COMPOSE, SIDECAR, Image
+from compendium.compiler.targets.harbor.files import SharedFiles, with_folder, write
+from compendium.compiler.targets.harbor.instruction import CLIENT, image_name, instruction, reply_path
+from compendium.compiler.targets.harbor.shape import Shape, beyond_stock, shape_of
+from compendium.grading.bundle import grader_version, grader_zip
+from compendium.grading.exported import snapshots
+from compendium.grading.exported.asking import variables
+from compendium.grading.exported.submissions import ANSWER_PATH, KEPT, NEVER_RAN
+from compendium.grading.exported.verifier import IN_CONTAINER
+from compendium.grading.libraries import LIBRARIES
+from compendium.grading.machines import Room
+from compendium.grading.reply import ANSWER_FILE
+from compendium.grading.tree import from_json, to_tar
+from compendium.providers.sidecar import PORT
+from compendium.providers.sidecar.main import keep_command
+from compendium.resources import resource
+from compendium.spec.lowering import Lowering
+from compendium.spec.portable import checksum, step_name, stored_json
+from compendium.spec.rooms import WORKSPACE_TOOLS, oracle_calls, oracle_commands, room_of
+from compendium.spec.task import TaskSpec
+
+_WHOLE_PACKAGE = ("errors.py", "spec/*.py", "compiler/bindings.py", "compiler/__init__.py", "environments/**/*.py")
+_SERVER_LIBRARIES = {"mcp": "mcp", "openenv": "aiohttp", "browser": "playwright"}
+
+
+def _toml(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _control(spec: TaskSpec, shape: Shape) -> list[list[tuple[str, str]]]:
+    """For each step, the oracle's calls, if the state of tools is all that is graded."""
+    oracles = [check.oracle for check in spec.private.checks]
+    if shape.has_files or None in oracles or any(step.answer_kind != "state" for step in spec.steps):
+        return []
+    return [[(name, json.dumps(given)) for name, given in oracle_calls(str(oracle))] for oracle in oracles]
+
+
+class TaskWriter:
+    def __init__(self, compiler: Compiler, image: str) -> None:
+        self._templates = Environment(
+            loader=FileSystemLoader(resource("lowerings") / "harbor"),
+            undefined=StrictUndefined,
+            keep_trailing_newline=True,
+            trim_blocks=True,
+            auto_reload=False,
+        )
+        self._templates.filters |= {"toml": _toml, "shell": shlex.quote}
+        self._templates.globals |= {"answer_path": ANSWER_PATH, "ours": snapshots.OURS, "out": snapshots.OUT}
+        self._templates.globals |= {"kept": KEPT, "port": PORT, "sidecar": SIDECAR, "never_ran": NEVER_RAN}
+        self._templates.globals |= {"judge_variables": variables("judge"), "in_container": IN_CONTAINER}
+        self._templates.globals |= {"step_name": step_name, "keep_command": keep_command}
+        self.compiler, self._base, self._shared = compiler, containers.checked_image(image), SharedFiles()
+        self._fixed, self._image = lru_cache(256)(self._render), lru_cache(256)(self._image_with)
+        self._words = {"words": compiler.words.replaced} if compiler.words.replaced else {}
+
+    def _render(self, template: str, **given: Any) -> bytes:
+        return self._templates.get_template(f"{template}.j2").render(given).encode(errors="replace")
+
+    def _image_with(self, modules: frozenset[str]) -> Image:
+        """The base image, with these libraries."""
+        if not modules:
+            return Image(self._base)
+        pins = sorted({pin for name in modules for pin in (LIBRARIES[name].pins if name in LIBRARIES else [name])})
+        text = self._render("Dockerfile", image=self._base, modules=sorted(modules), pins=pins)
+        return Image.built({"Dockerfile": (text, False)})
+
+    def write(self, folder: str, spec: TaskSpec, lowering: Lowering) -> list[str]:
+        """Returns why only our plug-ins can run it, if that is so."""
+        encoding, steps = lowering.encoding, range(len(spec.steps))
+        shape, reasons = shape_of(spec, encoding, lowering.binding), beyond_stock(spec, encoding)
+        needed = zip(*(spec.verifier_for(encoding, step).requirements() for step in steps), strict=True)
+        needs, libraries, packages = (frozenset().union(*names) for names in needed)
+        for made in ("", "/tests", "/environment"):
+            os.mkdir(folder + made)
+        grading, room = self._image(libraries | packages), room_of(spec.public()) if shape.is_episode else None
+        if room:
+            self._episode(folder, spec, shape, room, grading, needs)
+        else:
+            self._shared.place(f"{folder}/environment/{COMPOSE}", containers.for_plain(grading))
+            for path, (data, _) in grading.context.items():
+                self._shared.place(f"{folder}/environment/{path}", data)
+        workspace = spec.requirements.workspace
+        settings: dict[str, Any] = {"shape": shape, "needs": needs, "steps": len(steps), "base": self._base}
+        settings |= {"image": workspace and workspace.image, "memory_mb": workspace and workspace.memory_mb}
+        about = self._render("task.toml", lowering=lowering, reasons=reasons, shape=shape)
+        write(f"{folder}/task.toml", about + self._fixed("settings.toml", **settings))
+        checksums = [self._step(folder, spec, encoding, shape, step) for step in steps]
+        self._tests(folder, spec, lowering, shape, {"needs": sorted(needs), "instructions": checksums}, room)
+        return reasons
+
+    def _contexts(self, folder: str, images: Iterable[Image | None]) -> None:
+        for image in {image.name: image for image in images if image}.values():
+            for path, (data, runs) in image.context.items():
+                self._shared.place(with_folder(f"{folder}/environment/{image.folder}/{path}"), data, runs)
+
+    def _episode(
+        self, folder: str, spec: TaskSpec, shape: Shape, room: Room, grading: Image, needs: frozenset[str]
+    ) -> None:
+        workspace, served = spec.requirements.workspace, {tools.served_by for tools in spec.requirements.tools}
+        own = Image(room.image) if room.image else None
+        if workspace and workspace.build_context:
+            own = Image.built({file.path: (file.read(), file.executable) for file in workspace.build_context})
+        modules = {module for kind, module in _SERVER_LIBRARIES.items() if kind in served}
+        sidecar, main = self._image(frozenset(modules and {*modules, "pydantic"})), own or Image(self._base)
+        machine = None
+        if "machine" in needs:
+            wanted = (name for check in spec.private.checks for name in check.verifier.settings.get("packages", ()))
+            machine = own or self._image(frozenset(wanted))
+        self._contexts(folder, [main, sidecar, grading, machine])
+        place, online = self._shared.place, bool(needs & {"judge", "sandbox"})
+        place(f"{folder}/environment/{COMPOSE}", containers.for_agent(spec, shape, room, main, sidecar))
+        place(f"{folder}/tests/{COMPOSE}", containers.for_verifier(room, grading, machine, online))
+        if modules:
+            place(f"{folder}/tests/tools.zip", grader_zip(*_WHOLE_PACKAGE))
+        self._helpers(f"{folder}/environment/compendium", spec, shape, room)
+
+    def _helpers(self, folder: str, spec: TaskSpec, shape: Shape, room: Room) -> None:
+        """What the agent's container is shown."""
+        os.mkdir(folder)
+        is_graded = shape.has_files and any(step.answer_kind == "state" for step in spec.steps)
+        listing, snapshot = (
+            make(room, snapshots.OUT) * is_graded for make in (snapshots.first_listing, snapshots.snapshot)
+        )
+        write(f"{folder}/begin.sh", self._render("begin.sh", shape=shape, room=room, listing=listing))
+        replies = tuple(map(reply_path, range(len(spec.steps) - 1)))
+        self._shared.place(f"{folder}/collect.sh", self._fixed("collect.sh", snapshot=snapshot, replies=replies))
+        if shape.has_tools:
+            self._shared.place(f"{folder}/{os.path.basename(CLIENT)}", self._fixed("tools"), True)
+        if room.files:
+            self._shared.place(f"{folder}/files.tar", to_tar(from_json(room.files)))
+        for at, step in enumerate(spec.steps):
+            for image in step.images:
+                self._shared.place(with_folder(f"{folder}/{image_name(at, image.path)}"), image.read())
+
+    def _step(self, folder: str, spec: TaskSpec, encoding: str, shape: Shape, step: int) -> int:
+        if len(spec.steps) > 1:
+            os.makedirs(folder := f"{folder}/steps/{step_name(step)}")
+        for file in spec.steps[step].files if step else ():
+            # Harbor would run a file of this name.
+            path = f"{folder}/workdir/{file.path}" if file.path != "setup.sh" else f"{folder}/workdir/.setup.sh.given"
+            write(with_folder(path), file.read(), file.executable)
+            if file.path == "setup.sh":
+                write(f"{folder}/workdir/setup.sh", b"exec mv -f .setup.sh.given setup.sh\n")
+        write(f"{folder}/instruction.md", prompt := instruction(self.compiler, spec, encoding, shape, step).encode())
+        if (reply := oracle_reply(spec, encoding, step)) is not None:
+            commands = []
+            for name, given in reply.calls:
+                if shape.has_files and name in WORKSPACE_TOOLS:
+                    commands += oracle_commands(f'[{{"name": "{name}", "arguments": {given}}}]')
+                else:
+                    commands.append(f"{shlex.join([CLIENT, name])} - <<< {shlex.quote(given)}")
+            script = self._render("solve.sh", commands=commands, reply=reply.files.get(ANSWER_FILE, reply.text))
+            os.mkdir(f"{folder}/solution")
+            write(f"{folder}/solution/solve.sh", script, True)
+        return checksum(prompt)
+
+    def _tests(
+        self, folder: str, spec: TaskSpec, lowering: Lowering, shape: Shape, more: dict[str, Any], room: Room | None
+    ) -> None:
+        about = {"lowering_id": lowering.id, "task_id": spec.id, "task_digest": lowering.task_digest}
+        about |= {"encoding": lowering.encoding, "binding": lowering.binding, "grader_version": grader_version()}
+        graders = [spec.grader(lowering.encoding, step)._asdict() for step in range(len(spec.steps))]
+        stored = {"about": about, **more, **self._words, "graders": graders}
+        if room:
+            rules = {"gates": [check.min_reward for check in spec.private.checks], "success": spec.success}
+            stored["episode"] = (
+                shape._asdict() | rules | {"longest": snapshots.longest(room), "control": _control(spec, shape)}
+            )
+        # With the spec, a directory can be imported again, alone.
+        write(f"{folder}/tests/grader.json", f'{json.dumps(stored)[:-1]}, "spec": {stored_json(spec)}}}'.encode())
+        for file in {file.sha256: file for file in spec.files() if file.uri}.values():
+            self._shared.place(with_folder(f"{folder}/tests/files/{file.sha256}"), file.read())
+        self._shared.place(f"{folder}/tests/test.sh", self._fixed("test.sh", is_episode=shape.is_episode), True)
+        self._shared.place(f"{folder}/tests/grader.zip", grader_zip())

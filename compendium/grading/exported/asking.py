@@ -1,0 +1,45 @@
+"""Asks a judge or a simulated user with the standard library alone."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from compendium.grading.context import Fault
+
+
+class Refused(Fault):
+    """The endpoint works, and would not take this request."""
+
+
+def variables(role: str) -> list[str]:
+    return [f"{role.upper()}_{name}" for name in ("BASE_URL", "MODEL", "API_KEY")]
+
+
+def ask(role: str, messages: list[dict[str, str]], read: Callable[[str], object]) -> Mapping[str, Any]:
+    """As a `Judge` does."""
+    from urllib.request import Request, urlopen
+
+    url, model, key = (os.environ.get(name, "").strip() for name in variables(role))
+    if not url or not model:
+        raise Fault(f"no_{role}", f"this task needs a {role}: set {' and '.join(variables(role)[:2])}")
+    body = json.dumps({"model": model, "messages": messages}).encode()
+    base, mark, query = url.partition("?")
+    route = f"{base.rstrip('/').removesuffix('/chat/completions')}/chat/completions{mark}{query}"
+    for wait in (0, 1, 4):
+        time.sleep(wait)
+        try:
+            request = Request(route, body, {"Content-Type": "application/json"})
+            if key:
+                request.add_unredirected_header("Authorization", f"Bearer {key}")
+            with urlopen(request, timeout=180) as response:
+                reply = json.load(response)["choices"][0]["message"]["content"]
+            read(reply)
+            return {"model": model, "messages": messages, "reply": reply}
+        except Exception as error:
+            code = getattr(error, "code", "")
+            problem = f"the {role} gave {type(error).__name__} {code}".strip()  # Its text may quote the key.
+    raise (Refused if code in (400, 413) else Fault)(f"{role}_failed", problem)

@@ -1,0 +1,83 @@
+"""Finds what changed in a container from inside it. The image needs bash and GNU's coreutils, find and tar.
+
+A snapshot is the listed paths that are gone or changed, each ending in a null, then a null, then an archive of the
+paths that are new or changed.
+"""
+
+from __future__ import annotations
+
+import io
+import posixpath
+import shlex
+import tarfile
+
+from compendium.grading.machines import REPORTS, TESTS, Room
+from compendium.grading.tree import MOST_BYTES, MOST_ENTRIES, OF_IMAGE, TooLarge, Tree, from_json, from_tar, is_under
+
+OURS, OUT = "/.compendium", "/.compendium-out"
+"""A task's helpers and images, and where it hands things over."""
+_NO_STATE = ("/proc", "/sys", "/dev", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/logs/agent", "/solution")
+_AGENTS = ("/installed-agent", "/root/.nvm", "/root/.npm", "/root/.local/share/claude", "/root/.local/share/uv")
+"""Where Harbor's agents install themselves, after the first listing is made."""
+_OVERHEAD = 64 << 20
+
+
+def most_bytes(room: Room) -> int:
+    """Where the whole disk is the state, it also holds the packages that an agent needs for itself."""
+    given = sum(len(entry.data) for entry in from_json(room.files).values() if entry)
+    return given + MOST_BYTES * (8 if "/" in room.roots else 1)
+
+
+def longest(room: Room) -> int:
+    return most_bytes(room) + _OVERHEAD
+
+
+def _listing(room: Room, *unless: str) -> str:
+    roots = [root for root in dict.fromkeys(room.roots) if not is_under(root, set(room.roots) - {root})]
+    apart = [path for path in (*_NO_STATE, *_AGENTS) if not any(is_under(root, [path]) for root in room.roots)]
+    tests = [
+        word
+        for pattern in (OURS, OUT, TESTS, REPORTS, *apart, *room.ignore)
+        for word in ("-o", "-path" if pattern.startswith("/") else "-name", pattern)
+    ]
+    find = ["find", *roots, "(", *tests[1:], ")", "-prune", "-o", *unless, "-printf", r"%y%C@ %p\0"]
+    return f"{shlex.join(find)} | LC_ALL=C sort -z"
+
+
+def first_listing(room: Room, folder: str) -> str:
+    """A script to run before anything is placed. It fails where the image lacks a program that `snapshot` needs."""
+    # Harbor makes these two, so the image that a state is restored in does not have them.
+    listing = _listing(room, "!", "-path", "/logs", "!", "-path", "/logs/artifacts")
+    tried = "find / -prune -printf '' && comm -z /dev/null /dev/null && tar --hard-dereference -cT /dev/null >/dev/null"
+    return f"{tried} && {shlex.join(['mkdir', '-p', *room.roots])} && {listing} > {folder}/before"
+
+
+def snapshot(room: Room, folder: str) -> str:
+    """A script that writes `folder`/snapshot."""
+    pack = "tar -cf - -P --format=posix --hard-dereference --no-recursion --ignore-failed-read --null -T -"
+    only = f"LC_ALL=C comm -z {{}} {folder}/before {folder}/after"
+    return (
+        f"{_listing(room)} > {folder}/after\n"
+        f"{{ {only.format('-23')}; printf '\\0'; {only.format('-13')} | cut -z -d' ' -f2- | {pack}; }} 2>/dev/null "
+        f"| head -c {longest(room)} > {folder}/snapshot"
+    )
+
+
+def read_snapshot(data: bytes, room: Room, most: int) -> Tree:
+    """As `Machine.changes`. Raises `TooLarge`, or `ValueError` if it is damaged."""
+    if len(data) >= longest(room):
+        raise TooLarge
+    listed, _, archive = (b"\0" + data).partition(b"\0\0")
+    try:
+        tree = from_tar(io.BytesIO(archive), "/", lambda path: True, most)
+    except (tarfile.TarError, OverflowError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+    was = {line.partition(b" ")[2].decode(errors="surrogateescape"): line[:1] for line in listed.split(b"\0")[1:]}
+    for path, kind in was.items():
+        if entry := tree.get(path):
+            tree[path] = entry._replace(data=OF_IMAGE) if (kind, entry.kind) == (b"d", "folder") else entry
+        elif (above := tree.get(posixpath.dirname(path))) and above.kind == "folder":
+            tree[path] = None
+    if len(tree) > MOST_ENTRIES:
+        raise TooLarge
+    return {path: entry for path, entry in tree.items() if not entry or entry.kind != "unread"}

@@ -1,0 +1,84 @@
+"""Reads what an agent left in Harbor. It may have made any of these files a link, a pipe or nonsense."""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from compendium.grading.context import Fault, InvalidTask
+from compendium.grading.exported.snapshots import longest, most_bytes, read_snapshot
+from compendium.grading.grader import Grader
+from compendium.grading.machines import Room, difference
+from compendium.grading.reply import ANSWER_FILE, MAX_REPLY_CHARS, Reply, visible
+from compendium.grading.tree import TooLarge, to_json
+
+# Harbor hands this folder to the separate verifier container without being asked.
+ANSWER_PATH = f"/logs/artifacts/{ANSWER_FILE}"
+KEPT = "/kept"
+"""In the sidecar: a folder for each step, from 1, with the files below and the answer file."""
+SNAPSHOT, RECORD = "snapshot", "record.json"
+NEVER_RAN = "never-ran"
+"""Left beside the answer file by an agent whose limits gave it no turn in a step."""
+LONGEST_ANSWER = 4 * (MAX_REPLY_CHARS + 2)
+
+
+def read_file(path: Path, most: int) -> bytes | None:
+    """A link could point at the gold beside this program, and a pipe would hang it."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError:
+        return None
+    try:
+        if not stat.S_ISREG((about := os.fstat(descriptor)).st_mode):
+            return None
+        with open(descriptor, "rb", closefd=False) as file:
+            return file.read(min(most, about.st_size))
+    finally:
+        os.close(descriptor)
+
+
+def read_reply(path: Path) -> Reply:
+    """Harbor has no final message, so the one file is both the reply and the answer file."""
+    if (data := read_file(path, LONGEST_ANSWER)) is None:
+        return Reply()
+    text = data.decode("utf-8-sig", errors="replace")[: MAX_REPLY_CHARS + 1]
+    return Reply(text, {ANSWER_FILE: text})
+
+
+def _files(path: Path, room: Room) -> dict[str, Any] | None:
+    """A snapshot was shown to work before the agent began, so one that is missing or damaged is its doing."""
+    with suppress(TooLarge, ValueError):
+        return to_json(difference(read_snapshot(read_file(path, longest(room)) or b"", room, most_bytes(room)), room))
+    return None
+
+
+def tools_alone(states: Mapping[str, Any]) -> Reply:
+    return Reply(state=json.dumps({"replied": True, "tools": states, "files": {}}))
+
+
+def read_kept(folder: Path, graders: Sequence[Grader], has_files: bool) -> tuple[list[Reply], list[Reply]]:
+    """A submission for each step that ran, and what the oracle's calls lead to. Raises `Fault` and `InvalidTask`."""
+    replies, record = [], {}
+    for number, grader in enumerate(graders, 1):
+        step = folder / str(number)
+        try:
+            record = json.loads((step / RECORD).read_bytes())
+        except (OSError, ValueError):
+            raise Fault("sidecar_failed", f"the sidecar kept nothing of step {number}") from None
+        if record["fault"]:
+            raise (InvalidTask if record["is_invalid"] else Fault)(*record["fault"])
+        if record["never_ran"]:
+            break
+        reply = read_reply(step / ANSWER_FILE)._replace(calls=tuple(map(tuple, record["calls"])))
+        if grader.room:
+            room = Room(**grader.room)
+            state = {"replied": record["spoke"] or bool(visible(reply.text).strip()), "tools": record["tools"]}
+            state |= {"files": _files(step / SNAPSHOT, room), "room": room.hash()} if has_files else {"files": {}}
+            reply = Reply(reply.text, state=json.dumps(state))
+        replies.append(reply)
+    return replies, [tools_alone(states) for states in record.get("control", ())]

@@ -1,0 +1,85 @@
+"""Grades inside an exported Harbor task: `python3 grader.zip GRADER.json SUBMISSION LOG_DIR`."""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from compendium.grading.context import Fault, InvalidTask, Services
+from compendium.grading.exported.asking import ask
+from compendium.grading.exported.doors import Doors
+from compendium.grading.exported.submissions import read_kept, read_reply
+from compendium.grading.grader import Grader
+from compendium.grading.machines import TESTS
+from compendium.grading.reply import Reply
+from compendium.grading.steps import beside_control, combine
+from compendium.grading.verdict import Status, Verdict, infra_error, invalid_task
+
+IN_CONTAINER = "COMPENDIUM_IN_CONTAINER"
+"""Set by the task's configuration. Without it no code is run, as there may be no container around it."""
+VERDICT = "verdict.json"
+
+
+def record(verdict: Verdict, about: Mapping[str, str], logs: Path) -> None:
+    logs.mkdir(parents=True, exist_ok=True)
+    for stale in ("reward.txt", "reward.json", VERDICT):
+        (logs / stale).unlink(missing_ok=True)
+    (logs / VERDICT).write_text(json.dumps({**about, **verdict.to_json()}, indent=2) + "\n", encoding="utf-8")
+    # Harbor leaves a trial with no reward out of its mean: right for a fault, wrong for a missing answer.
+    if verdict.status in (Status.GRADED, Status.EXTRACTION_ERROR):
+        (logs / "reward.txt").write_text(f"{verdict.reward or 0.0}\n", encoding="utf-8")
+
+
+@contextmanager
+def _services(needs: list[str], *private: Path) -> Iterator[Services]:
+    services = Services(None, partial(ask, "judge"), machines=Doors() if "machine" in needs else None)
+    if "sandbox" not in needs or not os.environ.get(IN_CONTAINER):
+        yield services
+        return
+    from compendium.grading.execution import Executor
+    from compendium.grading.processes import ChildSandbox
+
+    # Programs run as other users, who must reach neither the tests nor the reward.
+    with ExitStack() as stack:
+        for folder in private:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.callback(folder.chmod, stat.S_IMODE(folder.stat().st_mode))
+            folder.chmod(0o700)
+        yield services._replace(executor=stack.enter_context(closing(Executor(ChildSandbox()))))
+
+
+def _grade(task: Mapping[str, Any], tests: Path, submission: Path, logs: Path) -> Verdict:
+    graders, episode = [Grader(**fields) for fields in task["graders"]], task.get("episode")
+    replies, control = (
+        read_kept(submission, graders, episode["has_files"]) if episode else ([read_reply(submission)], [])
+    )
+    with _services(task["needs"], tests, logs, *[submission] * bool(episode)) as services:
+
+        def verdict_of(given: list[Reply]) -> Verdict:
+            verdicts = [grader.grade(reply, services) for grader, reply in zip(graders, given, strict=False)]
+            return combine(verdicts, episode["gates"], episode["success"]) if episode else verdicts[0]
+
+        verdict = verdict_of(replies)
+        return beside_control(verdict, verdict_of(control)) if control and verdict.reward == 0 else verdict
+
+
+def main() -> None:
+    stored, submission, logs = map(Path, sys.argv[1:])
+    about: dict[str, str] = {}
+    try:
+        task = json.loads(stored.read_bytes())
+        about = task["about"]
+        verdict = _grade(task, Path(TESTS) if stored.is_relative_to(TESTS) else stored.parent, submission, logs)
+    except (Fault, InvalidTask) as error:
+        verdict = (infra_error if isinstance(error, Fault) else invalid_task)(*error.args)
+    except Exception as error:
+        verdict = infra_error("verifier_crashed", repr(error))
+    record(verdict, about, logs)
+    print(verdict.status, verdict.reward, verdict.reason, ascii(verdict.detail))
