@@ -7,9 +7,8 @@ from typing import Any, Protocol
 from compendium.agents.ledger import Ledger, Limits, Stop
 from compendium.environments.world import World
 from compendium.errors import CompendiumError
-from compendium.grading.context import Fault, InvalidTask
 from compendium.grading.reply import Reply
-from compendium.grading.verdict import infra_error, invalid_task
+from compendium.grading.verdict import fault_of
 from compendium.models.messages import Message, parts_of
 from compendium.spec.attempt import Attempt
 from compendium.spec.lowering import Lowering
@@ -31,36 +30,40 @@ class Agent(Protocol):
         """Work until the step is over, and say why it is. Raises `Stop` to end the later steps too."""
 
 
-def _with_opening(messages: list[Message], opening: str) -> list[Message]:
+def _with_text(messages: list[Message], added: str) -> list[Message]:
     *earlier, last = messages
     text = last["content"]
-    content = f"{text}\n\n{opening}" if isinstance(text, str) else [*parts_of(last), {"type": "text", "text": opening}]
+    content = f"{text}\n\n{added}" if isinstance(text, str) else [*parts_of(last), {"type": "text", "text": added}]
     return [*earlier, last | {"content": content}]
 
 
-async def _steps(agent: Agent, episode: Episode, world: World) -> None:
-    lowering, opening = episode.lowering, world.toolsets and world.opening
-    messages = _with_opening(lowering.messages, opening) if opening else lowering.messages
-    for number, prompt in enumerate([{"messages": messages, "tools": lowering.tools, "fresh": True}, *lowering.later]):
-        if number:
-            episode.ledger.check()
-            try:
-                await world.begin(number)
-            except OSError:
-                raise Stop("workspace_broken") from None
-        episode.reply, stop, turns = Reply(), None, episode.ledger.turns
+async def take_step(agent: Agent, episode: Episode, world: World, number: int, added: str = "") -> None:
+    """`added` goes at the end of its prompt. Raises `Stop` if no later step is to be taken."""
+    lowering = episode.lowering
+    if number:
+        prompt = lowering.later[number - 1]
+        episode.ledger.check()
         try:
-            ended = await agent.step(episode, world, prompt)
-            episode.stop = ended if episode.stop == "stop" else episode.stop
-        except Stop as error:
-            if number and episode.ledger.turns == turns:  # The agent had no turn, so the step never ran.
-                raise
-            stop = error
-        paused = time.monotonic()
-        episode.submissions.append(await world.submission(number, episode.reply))
-        episode.ledger.forgive(paused)
-        if stop:
-            raise stop
+            await world.begin(number)
+        except OSError:
+            raise Stop("workspace_broken") from None
+    else:
+        prompt = {"messages": lowering.messages, "tools": lowering.tools, "fresh": True}
+    for text in filter(None, (world.opening if world.toolsets and not number else "", added)):
+        prompt = prompt | {"messages": _with_text(prompt["messages"], text)}
+    episode.reply, stop, turns = Reply(), None, episode.ledger.turns
+    try:
+        ended = await agent.step(episode, world, prompt)
+        episode.stop = ended if episode.stop == "stop" else episode.stop
+    except Stop as error:
+        if number and episode.ledger.turns == turns:  # The agent had no turn, so the step never ran.
+            raise
+        stop = error
+    paused = time.monotonic()
+    episode.submissions.append(await world.submission(number, episode.reply))
+    episode.ledger.forgive(paused)
+    if stop:
+        raise stop
 
 
 async def attempt(
@@ -72,16 +75,15 @@ async def attempt(
         async with opening as world:
             episode.ledger.forgive(start)
             try:
-                await _steps(agent, episode, world)
+                for number in range(1 + len(lowering.later)):
+                    await take_step(agent, episode, world, number)
             except Stop as stop:
                 episode.stop = stop.args[0]
             metrics = dict(world.metrics)
     except CompendiumError:
         raise
-    except (Fault, InvalidTask) as error:
-        fault = (infra_error if isinstance(error, Fault) else invalid_task)(*error.args)
     except Exception as error:
-        fault = infra_error("environment_crashed", repr(error)[:500])
+        fault = fault_of(error, "environment_crashed")
     ledger, submissions = episode.ledger, tuple(episode.submissions)
     return Attempt(
         episode.messages or lowering.messages,

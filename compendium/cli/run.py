@@ -21,7 +21,9 @@ def _json_object(text: str) -> dict[str, Any]:
 def add_arguments(parser: ArgumentParser) -> None:
     add_dataset(parser)
     add_output(parser, "RUN")
-    parser.add_argument("--agent", metavar="NAME", help="chat (the default), command, oracle, null or replay")
+    parser.add_argument(
+        "--agent", metavar="NAME", help="chat (the default), command, oracle, null, replay, or one of Harbor's"
+    )
     parser.add_argument("--agent-command", metavar="COMMAND", help="a shell command that is the agent")
     about = "a path that the command may read. It may be given several times"
     parser.add_argument("--agent-mount", dest="agent_mounts", action="append", metavar="PATH", help=about)
@@ -29,8 +31,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_encodings(parser)
     parser.add_argument("-n", "--samples", type=int, metavar="N", help="attempts at each lowering (default: 1)")
     parser.add_argument("--limit", type=int, metavar="N", help="run only the first N tasks")
-    parser.add_argument("--concurrency", type=int, metavar="N", help="attempts in flight (default: 64)")
-    parser.add_argument("--engine", choices=("local",), help="where attempts run")
+    parser.add_argument(
+        "--concurrency", type=int, metavar="N", help="attempts in flight (default: 64, or 4 in Harbor's containers)"
+    )
+    parser.add_argument("--engine", choices=("local", "harbor"), help="what runs the attempts (default: local)")
+    parser.add_argument("--harbor-config", metavar="FILE", help="settings for each of Harbor's trials, as YAML")
     model = parser.add_argument_group("the model")
     model.add_argument("--model", metavar="NAME")
     model.add_argument("--base-url", metavar="URL", help="such as http://127.0.0.1:8000/v1")

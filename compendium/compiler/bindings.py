@@ -121,6 +121,13 @@ def tools_of(task: PublicTask, binding: str, encoding: str) -> list[dict[str, An
     return [*own, function("bash", words, command=""), *_FILE_TOOLS]
 
 
+def outside_servers(spec: TaskSpec) -> dict[str, str]:
+    """The servers whose addresses the launch must give, and those that the task suggests."""
+    remote = (tools.name for tools in spec.requirements.tools if tools.served_by in ("mcp", "openenv"))
+    settings = {name: spec.private.seeds[name].settings if name in spec.private.seeds else {} for name in remote}
+    return {name: given.get("url", "URL") for name, given in settings.items() if "command" not in given}
+
+
 def server_variables(name: str) -> tuple[str, str]:
     """Those that hold a server's URL and its key."""
     suffix = re.sub(r"\W", "_", name).upper()

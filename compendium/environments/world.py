@@ -142,7 +142,12 @@ class Worlds:
 
     @asynccontextmanager
     async def open(
-        self, task: PublicTask, seeds: Mapping[str, Seed], lowering: Lowering, mounts: Sequence[str] | None = None
+        self,
+        task: PublicTask,
+        seeds: Mapping[str, Seed],
+        lowering: Lowering,
+        mounts: Sequence[str] | None = None,
+        spare: Sequence[str] = (),
     ) -> AsyncIterator[World]:
         """`lowering.binding` is `files`, the name of a host, or one that has no workspace."""
         world, network = World(task, lowering), "network" in task.requirements.capabilities
@@ -153,5 +158,5 @@ class Worlds:
             if lowering.binding == "files":
                 world.workspace = InMemory(room_of(task))
             elif lowering.binding in WITH_FILES or lowering.binding not in BINDINGS:
-                await stack.enter_async_context(self.furnished(world, lowering.binding, mounts))
+                await stack.enter_async_context(self.furnished(world, lowering.binding, mounts, spare))
             yield world

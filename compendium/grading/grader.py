@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from compendium.grading.context import Context, Fault, InvalidTask, Services
+from compendium.grading.context import Context, Services
 from compendium.grading.encodings import ENCODINGS, SHORT_KINDS
 from compendium.grading.encodings.source import SOURCE, decode_as_source
 from compendium.grading.registry import RegistryError
 from compendium.grading.reply import ANSWER_FILE, MAX_REPLY_CHARS, Decoded, NoAnswer, Reply
-from compendium.grading.verdict import Status, Verdict, checked, infra_error, invalid_task, judged
+from compendium.grading.verdict import Status, Verdict, checked, fault_of, infra_error, invalid_task, judged
 from compendium.grading.verifiers import Verifier, load_verifier
 
 _QUICK_CHARS, _LONGEST_LINE = 50_000, 500
@@ -90,9 +90,5 @@ class Grader(NamedTuple):
 def _verify(verifier: Verifier, answer: str, context: Context) -> Verdict:
     try:
         return checked(verifier.verify(answer, context))
-    except Fault as fault:
-        return infra_error(*fault.args)
-    except InvalidTask as fault:
-        return invalid_task(*fault.args)
     except Exception as error:
-        return infra_error("verifier_crashed", repr(error))
+        return fault_of(error, "verifier_crashed")

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import Any, NamedTuple
 
+from compendium.grading.context import Fault, InvalidTask
+
 
 class Status(str, Enum):
     GRADED = "graded"
@@ -63,3 +65,10 @@ def infra_error(reason: str, detail: str) -> Verdict:
 
 def invalid_task(reason: str, detail: str) -> Verdict:
     return Verdict(Status.INVALID_TASK, reason=reason, detail=detail)
+
+
+def fault_of(error: BaseException, otherwise: str) -> Verdict:
+    """`otherwise` is the reason for an error that gives none."""
+    if isinstance(error, (Fault, InvalidTask)):
+        return (infra_error if isinstance(error, Fault) else invalid_task)(*error.args)
+    return infra_error(otherwise, repr(error)[:500])

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -13,31 +14,44 @@ from compendium.grading.verdict import Status
 from compendium.publishing.statistics import clustered_interval, pass_at
 from compendium.store.journal import read_so_far
 from compendium.store.location import Location, PathLike
-from compendium.store.manifest import read_manifest
+from compendium.store.manifest import find_manifest, read_manifest
 from compendium.store.results import RESULTS
 
 _COLUMNS = ["lowering_id", "task_id", "encoding", "status", "reward", "reason", "answer", "stop_reason", "metrics"]
+_SCHEMA = pa.schema([RESULTS.field(name) for name in _COLUMNS])
 
 
 def report(*runs: PathLike) -> dict[str, Any]:
     """Each run's score with its 95% interval, pass@k, majority vote and statuses, in all and by encoding.
 
     An `extraction_error` counts as a failure. An `invalid_task` or `infra_error` is left out, and counted beside it.
+    The folder of a Harbor job that ran an export counts as a run for each of its agents.
     """
-    return {"runs": [_report(Location.of(run)) for run in runs]}
+    return {"runs": [one for run in runs for one in _reports(Location.of(run))]}
+
+
+def _reports(folder: Location) -> list[dict[str, Any]]:
+    path = Path(folder.path)
+    if folder.fs or find_manifest(folder) or not any(path.glob("*/config.json")):
+        return [_report(folder)]
+    from compendium.harbor.jobs import job_folders, read_job
+
+    return [
+        {"run": str(folder if inner == path else folder / inner.name)} | job.about | _all_scores(job.rows)
+        for inner in job_folders(path)
+        for job in read_job(inner, _SCHEMA)
+    ]
 
 
 def _report(folder: Location) -> dict[str, Any]:
     manifest = read_manifest(folder, "run")
     batches = read_so_far(folder, None if manifest["finished"] else manifest["run_id"], _COLUMNS)
-    rows = pa.Table.from_batches(batches, pa.schema([RESULTS.field(name) for name in _COLUMNS]))
+    rows = pa.Table.from_batches(batches, _SCHEMA)
     if manifest["finished"] and len(rows) != manifest["planned"]:
         raise CompendiumError(
             f"{folder} holds {len(rows):,} results, and its manifest says {manifest['planned']:,}. "
             "Restore its results folder, or run the command that made it again."
         )
-    present = pc.unique(rows["encoding"]).to_pylist()
-    order = [name for name in ENCODINGS.bundled if name in present] + sorted(set(present) - set(ENCODINGS.bundled))
     launch = manifest.get("launch") or manifest.get("regraded") or {}
     return {
         "run": str(folder),
@@ -45,9 +59,14 @@ def _report(folder: Location) -> dict[str, Any]:
         "agent": launch.get("model") or launch.get("agent"),
         "finished": manifest["finished"],
         "planned": manifest["planned"],
-        **_scores(rows),
-        "by_encoding": {name: _scores(rows.filter(pc.field("encoding") == name)) for name in order},
+        **_all_scores(rows),
     }
+
+
+def _all_scores(rows: Any) -> dict[str, Any]:
+    present = pc.unique(rows["encoding"]).to_pylist()
+    order = [name for name in ENCODINGS.bundled if name in present] + sorted(set(present) - set(ENCODINGS.bundled))
+    return _scores(rows) | {"by_encoding": {name: _scores(rows.filter(pc.field("encoding") == name)) for name in order}}
 
 
 def _counts(column: Any) -> dict[str, int]:

@@ -10,6 +10,7 @@ from compendium.compiler.bindings import (
     cheapest,
     check_name,
     is_plain,
+    outside_servers,
     refuse,
     server_variables,
     unmet,
@@ -20,7 +21,6 @@ from compendium.grading.context import Fault, InvalidTask
 from compendium.grading.machines import Room, set_up
 from compendium.grading.tree import from_json
 from compendium.models.endpoint import endpoint_url
-from compendium.spec.private import Seed
 from compendium.spec.public import ToolInterface
 from compendium.spec.rooms import room_of
 from compendium.spec.task import TaskSpec
@@ -95,13 +95,17 @@ class Binder:
             return []
         return [f"simulator: {why}" for why in self.hosts.unmet(SIMULATOR, room)] or self._beyond_simulator(spec, room)
 
-    def _without_tools(self, tools: ToolInterface, seed: Seed) -> list[str]:
+    def unserved(self, spec: TaskSpec) -> list[str]:
+        return [
+            f"it needs the server {name!r}. Give --server {name}={url}"
+            for name, url in outside_servers(spec).items()
+            if name not in self.servers
+        ]
+
+    def _without_tools(self, tools: ToolInterface) -> list[str]:
         reasons = []
         if (tools.served_by == "mcp" or self.agent == "command") and find_spec("mcp") is None:
             reasons.append("its tools need MCP. Install Compendium with its `mcp` extra")
-        if tools.served_by in ("mcp", "openenv") and "command" not in seed.settings and tools.name not in self.servers:
-            url = seed.settings.get("url", "URL")
-            reasons.append(f"it needs the server {tools.name!r}. Give --server {tools.name}={url}")
         return reasons + ([why] if tools.served_by == "browser" and (why := why_no_browser()) else [])
 
     def _unfit_for_agent(self, spec: TaskSpec) -> list[str]:
@@ -128,10 +132,10 @@ class Binder:
         if not self.asked and is_plain(spec):
             return
         self.used.add(self.place(spec))
-        reasons = unmet(spec, self(spec)) + self._unfit_for_agent(spec)
+        reasons = unmet(spec, self(spec)) + self._unfit_for_agent(spec) + self.unserved(spec)
         for tools in spec.requirements.tools:
             if (tools.name, tools.served_by) not in self.first_with or tools.served_by != "browser":
-                reasons += self._without_tools(tools, spec.private.seeds.get(tools.name) or Seed())
+                reasons += self._without_tools(tools)
             self.first_with.setdefault((tools.name, tools.served_by), (spec, tools))
         placeless = self._without_place(spec) if self(spec) in WITH_SHELL else []
         refuse(spec, reasons + (placeless or self.ungradable(spec)))

@@ -50,6 +50,12 @@ class Needs:
             if tools.served_by == "mcp" and "command" in spec.private.seeds.get(tools.name, Seed()).settings:
                 self.services.setdefault("sandbox", spec.id)
 
+    def require_judge(self, judge: Model | None) -> None:
+        if "judge" in self.services and not judge:
+            raise CompendiumError(
+                f"Task {self.services['judge']!r} needs a judge. Give --judge-model NAME and --judge-base-url URL."
+            )
+
 
 @dataclass(frozen=True)
 class GradingOptions:
@@ -102,10 +108,7 @@ def grading(options: GradingOptions, needs: Needs, threads: int) -> Iterator[Gra
     for library, task in needs.libraries.items():
         if problem := why_missing([library]):
             raise CompendiumError(f"Task {task!r} cannot be graded: {problem}")
-    if "judge" in needs.services and not options.judge:
-        raise CompendiumError(
-            f"Task {needs.services['judge']!r} needs a judge. Give --judge-model NAME and --judge-base-url URL."
-        )
+    needs.require_judge(options.judge)
     with ExitStack() as stack:
         # The services close first, which frees the threads that wait for them.
         pool = ThreadPoolExecutor(threads)

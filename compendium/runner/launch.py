@@ -14,7 +14,7 @@ from compendium.agents.loop import ToolLoop
 from compendium.agents.users import ModelUser, ScriptedUser
 from compendium.errors import CompendiumError
 from compendium.grading.verdict import Verdict, invalid_task
-from compendium.models.model import APIS, EFFORTS, Model
+from compendium.models.model import APIS, EFFORTS, Model, model_at
 from compendium.runner.responses import Response
 from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
@@ -23,14 +23,16 @@ if TYPE_CHECKING:
     from compendium.agents.outside.command import Command
 
 AGENTS = ("chat", "command", "oracle", "null", "replay")
-_NO_ORACLE = invalid_task("no_oracle", "no solution is known, so the oracle agent has nothing to give")
+NO_ORACLE = invalid_task("no_oracle", "no solution is known, so the oracle agent has nothing to give")
 _NO_TRANSCRIPT = invalid_task("no_transcript", "the transcripts hold none for this attempt")
 
 
 def agent_name(agent: str | None, has_model: bool, settings: bool, command: str | None, transcripts: object) -> str:
     name = agent or ("command" if command else "replay" if transcripts else "chat")
     if name not in AGENTS:
-        raise CompendiumError(f"There is no agent {name!r}. Give one of: {', '.join(AGENTS)}.")
+        raise CompendiumError(
+            f"There is no agent {name!r}. Give one of: {', '.join(AGENTS)}. Harbor's need --engine harbor."
+        )
     if (name == "command") != bool(command) or (name == "replay") != bool(transcripts):
         raise CompendiumError("--agent command goes with --agent-command, and --agent replay with --transcripts.")
     if not has_model if name in ("chat", "command") else settings:
@@ -58,6 +60,14 @@ def sampling_of(
         raise CompendiumError("--extra-body is stored with the run, so it cannot hold a key. Use --api-key-env.")
     given = {**named, "reasoning_effort": effort}
     return {**(extra_body or {}), **{name: value for name, value in given.items() if value is not None}}
+
+
+def policy_model(
+    name: str, base_url: str, api: str, key_env: str | None, sampling: Mapping[str, Any], timeout: float, retries: int
+) -> Model:
+    usual = "ANTHROPIC_API_KEY" if api == "anthropic" else "OPENAI_API_KEY"
+    key = key_env or usual
+    return model_at(name, base_url, key, key != usual, sampling, timeout=timeout, retries=retries, api=api)
 
 
 def replayed(spec: TaskSpec, lowering: Lowering, response: Response) -> Agent:
@@ -99,4 +109,4 @@ class Launch:
         if self.agent == "null":
             return ToolLoop(scripted.null(spec))
         messages = scripted.oracle_messages(spec, lowering.encoding)
-        return ToolLoop(scripted.Script(messages)) if messages else _NO_ORACLE
+        return ToolLoop(scripted.Script(messages)) if messages else NO_ORACLE

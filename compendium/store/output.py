@@ -16,7 +16,7 @@ LEDGER = "ledger.parquet"
 _OURS = {
     "dataset": {"specs", "rejections", "files", LEDGER},
     "export": {"dataset", "tasks", "rollouts.jsonl", "tasks.jsonl", "registry.json", "configs"},
-    "run": {"results", "journal"},
+    "run": {"results", "journal", "trials"},
 }
 _LITTER = {".DS_Store", "Thumbs.db", f".{MANIFEST}.partial"}
 

@@ -55,7 +55,7 @@ def _json(value: Any) -> bytes:
         return json.dumps(value, ensure_ascii=False).encode(errors="replace")
 
 
-def _stored(submissions: Sequence[Reply]) -> str:
+def stored_submissions(submissions: Sequence[Reply]) -> str:
     """A state is JSON already, and stays so, for those who query it. Only ASCII keeps any file's name."""
     plain = (
         json.dumps({"text": reply.text, "files": dict(reply.files), "calls": reply.calls}) for reply in submissions
@@ -95,7 +95,7 @@ def result_row(
             "stop_reason": attempt.stop_reason,
             "messages": _json(attempt.messages).decode(),
             "files": _json(dict(files)).decode() if files else None,
-            "submissions": None if attempt.submissions is None else _stored(attempt.submissions),
+            "submissions": None if attempt.submissions is None else stored_submissions(attempt.submissions),
             "prompt_tokens": attempt.prompt_tokens,
             "completion_tokens": attempt.completion_tokens,
             "retries": attempt.retries,

@@ -1,10 +1,12 @@
 """The shell and file tools, over a machine or over files in memory."""
 
+import asyncio
 import posixpath
 import shlex
 import time
 from collections import Counter
 from collections.abc import Mapping
+from concurrent.futures import Future
 from typing import Any
 
 from compendium.environments.machines import AgentMachine
@@ -95,9 +97,17 @@ class InMemory(Workspace):
 class OnMachine(Workspace):
     def __init__(self, machine: AgentMachine, room: Room, threads: Threads, metrics: Counter[str]) -> None:
         self.machine, self.room, self.threads, self._metrics = machine, room, threads, metrics
+        self._last: Future[Ran] | None = None
 
     async def run(self, command: str, seconds: float, stdin: bytes = b"") -> Ran:
-        return await self.threads.call(self.machine.run, command, seconds, stdin)
+        self._last = self.threads.submit(self.machine.run, command, seconds, stdin)
+        return await asyncio.wrap_future(self._last)
+
+    async def interrupt(self) -> None:
+        """End a command whose caller was cancelled, so that the machine can take another."""
+        while self._last and not self._last.done():
+            await self.threads.call(self.machine.interrupt)
+            await asyncio.wait([asyncio.wrap_future(self._last)], timeout=1)
 
     async def _done(self, command: str, stdin: bytes = b"") -> bytes:
         if (ran := await self.run(command, _FILE_SECONDS, stdin)).status:

@@ -16,6 +16,7 @@ from compendium.grading.grader import Grader
 from compendium.grading.machines import Room, difference
 from compendium.grading.reply import ANSWER_FILE, MAX_REPLY_CHARS, Reply, visible
 from compendium.grading.tree import TooLarge, to_json
+from compendium.grading.verdict import Status
 
 # Harbor hands this folder to the separate verifier container without being asked.
 ANSWER_PATH = f"/logs/artifacts/{ANSWER_FILE}"
@@ -42,12 +43,20 @@ def read_file(path: Path, most: int) -> bytes | None:
         os.close(descriptor)
 
 
-def read_reply(path: Path) -> Reply:
+def as_reply(data: bytes) -> Reply:
     """Harbor has no final message, so the one file is both the reply and the answer file."""
-    if (data := read_file(path, LONGEST_ANSWER)) is None:
-        return Reply()
     text = data.decode("utf-8-sig", errors="replace")[: MAX_REPLY_CHARS + 1]
     return Reply(text, {ANSWER_FILE: text})
+
+
+def read_reply(path: Path) -> Reply:
+    return Reply() if (data := read_file(path, LONGEST_ANSWER)) is None else as_reply(data)
+
+
+def raise_stored(fault: Mapping[str, Any] | None) -> None:
+    """`fault` is a verdict as JSON."""
+    if fault:
+        raise (InvalidTask if fault["status"] == Status.INVALID_TASK else Fault)(fault["reason"], fault["detail"])
 
 
 def _files(path: Path, room: Room) -> dict[str, Any] | None:
@@ -70,8 +79,7 @@ def read_kept(folder: Path, graders: Sequence[Grader], has_files: bool) -> tuple
             record = json.loads((step / RECORD).read_bytes())
         except (OSError, ValueError):
             raise Fault("sidecar_failed", f"the sidecar kept nothing of step {number}") from None
-        if record["fault"]:
-            raise (InvalidTask if record["is_invalid"] else Fault)(*record["fault"])
+        raise_stored(record["fault"])
         if record["never_ran"]:
             break
         reply = read_reply(step / ANSWER_FILE)._replace(calls=tuple(map(tuple, record["calls"])))

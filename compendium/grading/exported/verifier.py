@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from compendium.grading.context import Fault, InvalidTask, Services
+from compendium.grading.context import Services
 from compendium.grading.exported.asking import ask
 from compendium.grading.exported.doors import Doors
 from compendium.grading.exported.submissions import read_kept, read_reply
@@ -20,7 +20,7 @@ from compendium.grading.grader import Grader
 from compendium.grading.machines import TESTS
 from compendium.grading.reply import Reply
 from compendium.grading.steps import beside_control, combine
-from compendium.grading.verdict import Status, Verdict, infra_error, invalid_task
+from compendium.grading.verdict import Status, Verdict, fault_of
 
 IN_CONTAINER = "COMPENDIUM_IN_CONTAINER"
 """Set by the task's configuration. Without it no code is run, as there may be no container around it."""
@@ -77,9 +77,7 @@ def main() -> None:
         task = json.loads(stored.read_bytes())
         about = task["about"]
         verdict = _grade(task, Path(TESTS) if stored.is_relative_to(TESTS) else stored.parent, submission, logs)
-    except (Fault, InvalidTask) as error:
-        verdict = (infra_error if isinstance(error, Fault) else invalid_task)(*error.args)
     except Exception as error:
-        verdict = infra_error("verifier_crashed", repr(error))
+        verdict = fault_of(error, "verifier_crashed")
     record(verdict, about, logs)
     print(verdict.status, verdict.reward, verdict.reason, ascii(verdict.detail))

@@ -11,7 +11,7 @@ from typing import Any
 
 from compendium.ingest.builders.parts import Files, Task, deferred, drafted, under, verifier
 from compendium.ingest.rejected import Rejected
-from compendium.spec.portable import checksum, restored, step_name
+from compendium.spec.portable import exported_spec, is_export
 from compendium.spec.task import TaskSpec
 
 _BEYOND = {
@@ -124,20 +124,9 @@ def draft_of(files: Files) -> Task:
     return task | {"steps": steps, "success": config.get("multi_step_reward_strategy", "mean")}
 
 
-def _our_own(stored: Mapping[str, Any], beside: Any) -> TaskSpec:
-    spec = restored(stored["spec"], lambda name: beside.read(f"tests/files/{name}"))
-    steps = range(len(spec.steps))
-    folders = [f"steps/{step_name(step)}/" for step in steps] if len(steps) > 1 else [""]
-    prompts = [checksum(beside.read(f"{folder}instruction.md")) for folder in folders]
-    graded = json.loads(json.dumps([spec.grader(stored["about"]["encoding"], step)._asdict() for step in steps]))
-    if (prompts, graded) != (stored["instructions"], stored["graders"]):
-        raise Rejected("malformed_row", "its prompt or grader was edited, so it is no longer the spec that it holds")
-    return spec
-
-
 def build(row: Mapping[str, Any]) -> Task | TaskSpec:
     beside = row["beside"]
     stored = json.loads(beside.read("tests/grader.json")) if beside.has("tests/grader.json") else {}
-    if isinstance(stored, dict) and stored.keys() >= {"about", "spec", "graders", "instructions"}:
-        return _our_own(stored, beside)
+    if is_export(stored):
+        return exported_spec(stored, beside.read)
     return draft_of({path: (beside.read(path), beside.runs(path)) for path in beside.walk(".")})

@@ -6,3 +6,4 @@ the agent left, where no later step can change it.
 
 PORT = 47613
 TALK, OPENING = "talk_to_user", "read_opening"
+USER_LEFT, USER_IS_SILENT, IS_OVER = "[The user has left.]", "[The user says nothing.]", "[The episode is over.]"

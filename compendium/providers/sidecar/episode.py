@@ -13,7 +13,8 @@ from typing import Any
 from compendium.grading.context import Fault, InvalidTask
 from compendium.grading.exported.asking import Refused, ask
 from compendium.grading.registry import RegistryError
-from compendium.providers.sidecar import OPENING, TALK
+from compendium.grading.verdict import fault_of
+from compendium.providers.sidecar import OPENING, TALK, USER_IS_SILENT, USER_LEFT
 from compendium.providers.toolset import Provided, ToolError, Toolset, function, read_arguments, texts
 from compendium.providers.users import has_talked, read_user, take_line, user_prompt
 
@@ -112,7 +113,7 @@ class Episode:
             self._spoke |= bool(message.strip())
             said, self._user_left = await self._user_says(message)
             self._said += [("user", said)] * bool(said)
-            return f"{said}\n[The user has left.]".lstrip() if self._user_left else said or "[The user says nothing.]"
+            return f"{said}\n{USER_LEFT}".lstrip() if self._user_left else said or USER_IS_SILENT
         if self._answers() and len(self._calls) < _MOST_ANSWERS:  # A call of a tool that is not there is an answer too.
             self._calls.append((name, given))
             return "Noted."
@@ -155,8 +156,4 @@ class Episode:
         except Exception as error:
             self._fault = self._fault or error
         self._begin(self._step + 1)
-        fault = self._fault
-        said = (
-            fault.args if isinstance(fault, (Fault, InvalidTask)) else fault and ("sidecar_failed", repr(fault)[:500])
-        )
-        return record | {"fault": said, "is_invalid": isinstance(fault, InvalidTask)}
+        return record | {"fault": self._fault and fault_of(self._fault, "sidecar_failed").to_json()}

@@ -11,6 +11,8 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from compendium.providers.sidecar import IS_OVER
+
 _REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 _LONGEST_BODY = 4 << 20
 
@@ -72,7 +74,7 @@ def handler_for(tools: Tools) -> type[BaseHTTPRequestHandler]:
             if not (name := unquote(self.path.removeprefix("/tools/"))):
                 return self._send(200, "".join(json.dumps(one, ensure_ascii=False) + "\n" for one in tools.functions()))
             text, failed = tools.call(name, body)
-            return self._send(400 if failed else 201 if tools.is_done() else 200, f"{text}\n")
+            return self._send(400 if failed else 200, f"{text}\n" + f"{IS_OVER}\n" * (tools.is_done() and not failed))
 
         def log_message(self, *_: Any) -> None:
             pass

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 import yaml
 
-from compendium.compiler.bindings import SERVED, server_variables
+from compendium.compiler.bindings import SERVED, outside_servers, server_variables
 from compendium.compiler.targets.harbor.shape import Shape
 from compendium.errors import CompendiumError
 from compendium.grading.exported.asking import variables
@@ -18,7 +18,6 @@ from compendium.grading.exported.snapshots import OURS, OUT
 from compendium.grading.machines import TESTS, Room
 from compendium.grading.sandbox import ENVIRONMENT
 from compendium.providers.sidecar.main import TASK
-from compendium.spec.private import Seed
 from compendium.spec.task import TaskSpec
 
 DEFAULT_IMAGE = "python:3.12-slim-bookworm@sha256:d50fb7611f86d04a3b0471b46d7557818d88983fc3136726336b2a4c657aa30b"
@@ -92,12 +91,7 @@ def _sidecar(spec: TaskSpec, shape: Shape, image: Image, builds: bool) -> dict[s
     archive, module = ("tools", "environments.sidecar") if is_served(spec) else ("grader", "providers.sidecar.main")
     start = f"import sys; sys.path.insert(0, '{TASK}/{archive}.zip'); from compendium.{module} import main; main()"
     given = variables("user") * spec.requirements.user
-    for tools in spec.requirements.tools:
-        if (
-            tools.served_by in ("mcp", "openenv")
-            and "command" not in spec.private.seeds.get(tools.name, Seed()).settings
-        ):
-            given += server_variables(tools.name)
+    given += [variable for name in outside_servers(spec) for variable in server_variables(name)]
     return image.service(builds=builds) | {
         "entrypoint": ["python3", "-I", "-c", start],
         "user": "root",

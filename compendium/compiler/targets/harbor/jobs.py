@@ -34,7 +34,7 @@ class Jobs:
 
     def configs(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each that has a task to run. Its paths start from the export's folder."""
-        chat, limit = {"import_path": AGENT}, {"override_timeout_sec": AGENT_SECONDS}
+        chat, limit = {"import_path": AGENT}, {"override_timeout_sec": AGENT_SECONDS}  # Ours holds to its own.
         host = {"environment": {"import_path": ENVIRONMENTS["bubblewrap" if self._needs_shell else "none"]}}
         host |= {"verifier": {"import_path": VERIFIER}}
         for name, agent, left_out, more in (
@@ -47,4 +47,12 @@ class Jobs:
             if len(left_out) < self.count:
                 tasks = {"path": "tasks"} | ({"exclude_task_names": left_out} if left_out else {})
                 invalid = {error: {"has_valid_reward": False} for error in NOT_THE_MODELS}
-                yield name, {"agents": [agent | limit], **more, "override_error_policy": invalid, "datasets": [tasks]}
+                yield (
+                    name,
+                    {
+                        "agents": [agent if agent is chat else agent | limit],
+                        **more,
+                        "override_error_policy": invalid,
+                        "datasets": [tasks],
+                    },
+                )

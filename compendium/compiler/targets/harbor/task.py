@@ -28,7 +28,7 @@ from compendium.providers.sidecar import PORT
 from compendium.providers.sidecar.main import keep_command
 from compendium.resources import resource
 from compendium.spec.lowering import Lowering
-from compendium.spec.portable import checksum, step_name, stored_json
+from compendium.spec.portable import checksum, step_folder, step_name, stored_json
 from compendium.spec.rooms import WORKSPACE_TOOLS, oracle_calls, oracle_commands, room_of
 from compendium.spec.task import TaskSpec
 
@@ -146,8 +146,8 @@ class TaskWriter:
                 self._shared.place(with_folder(f"{folder}/{image_name(at, image.path)}"), image.read())
 
     def _step(self, folder: str, spec: TaskSpec, encoding: str, shape: Shape, step: int) -> int:
-        if len(spec.steps) > 1:
-            os.makedirs(folder := f"{folder}/steps/{step_name(step)}")
+        if inner := step_folder(spec, step):
+            os.makedirs(folder := f"{folder}/{inner}")
         for file in spec.steps[step].files if step else ():
             # Harbor would run a file of this name.
             path = f"{folder}/workdir/{file.path}" if file.path != "setup.sh" else f"{folder}/workdir/.setup.sh.given"

@@ -1,0 +1,186 @@
+"""`compendium run --engine harbor`: each attempt is one of Harbor's own trials."""
+
+import asyncio
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, nullcontext, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from yarl import URL
+
+from compendium.compiler.bindings import BINDINGS, WITH_SHELL, cheapest, refuse, unmet
+from compendium.compiler.lowering import Compiler, oracle_reply
+from compendium.compiler.targets.harbor.containers import DEFAULT_IMAGE
+from compendium.compiler.targets.harbor.instruction import instruction
+from compendium.compiler.targets.harbor.jobs import ENVIRONMENTS, VERIFIER
+from compendium.compiler.targets.harbor.shape import beyond_stock, has_image, shape_of
+from compendium.compiler.targets.harbor.task import TaskWriter
+from compendium.errors import CompendiumError, nearest
+from compendium.grading.bundle import grader_version
+from compendium.grading.context import Fault, InvalidTask
+from compendium.grading.reply import Reply
+from compendium.grading.verdict import Verdict, infra_error
+from compendium.harbor import INSTALL
+from compendium.harbor.exported import submitted
+from compendium.harbor.launch import OURS, merged, our_agent, read_config, secret_variables, stock_agent, why_no_docker
+from compendium.harbor.process import HarborProcess
+from compendium.harbor.trials import REFUSED, read_trial
+from compendium.runner.binding import Binder
+from compendium.runner.engines import Outcome, Setup
+from compendium.runner.grading import Needs
+from compendium.runner.launch import NO_ORACLE
+from compendium.runner.plan import Planned
+from compendium.spec.attempt import Attempt
+from compendium.spec.lowering import Lowering
+from compendium.spec.task import TaskSpec
+
+DOCKER = "docker"
+_CONTAINER_TRIALS = 4
+"""At once, unless a concurrency is given. It is Harbor's own default."""
+
+
+def _is_loopback(url: str | URL) -> bool:
+    return URL(url).host in ("127.0.0.1", "localhost", "::1")
+
+
+class HarborEngine:
+    """`chat` runs on our plug-ins wherever they can hold the task, and any other agent in Docker."""
+
+    def __init__(self, setup: Setup, stack: ExitStack) -> None:
+        self.setup, self.refusal, self.used = setup, None, set[str]()
+        if (name := setup.launch.agent) in ("command", "replay"):
+            raise CompendiumError(
+                f"--agent {name} is for the local engine. Name one of Harbor's, or leave --engine out."
+            )
+        self._config, hosts = read_config(setup.harbor_config), setup.grading.hosts
+        self._image = hosts.image or (setup.source.export or {}).get("base_image") or DEFAULT_IMAGE
+        self._binder = Binder(hosts, setup.binding, setup.servers, name, bool(setup.launch.user_model))
+        self._is_named = bool({"type", "import_path"} & self._config.get("environment", {}).keys())
+        self._harbor = stack.enter_context(closing(HarborProcess(secret_variables(setup))))
+        if name not in (*OURS, *self._harbor.agents) and ":" not in name:
+            known = ["chat", "null", *self._harbor.agents]
+            raise CompendiumError(f"There is no agent {name!r}. Give one of: {', '.join(known)}.{nearest(name, known)}")
+        self._scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="compendium-")))
+        self._trials = self._scratch / "trials" if setup.folder.fs else Path(setup.folder.path, "trials").resolve()
+        digest = hashlib.sha256(json.dumps(self._config, sort_keys=True, default=str).encode()).hexdigest()[:16]
+        self.identity = {"engine": "harbor", "harbor_config": self._config and digest}
+
+    def _place(self, spec: TaskSpec) -> str:
+        """Docker, or the name of one of our environments."""
+        setup, asked = self.setup, self.setup.binding
+        is_stock = setup.launch.agent != "chat" and asked in (None, "sandbox")
+        if self._is_named or is_stock or DOCKER in (asked, setup.grading.sandbox) or has_image(spec):
+            return DOCKER
+        if self.bind(spec) not in WITH_SHELL:
+            return "none"
+        return place if (place := self._binder.place(spec)) in ENVIRONMENTS else DOCKER
+
+    def bind(self, spec: TaskSpec) -> str:
+        asked = self.setup.binding
+        return cheapest(spec) if asked is None else asked if asked in BINDINGS else "sandbox"
+
+    def _is_ours(self, place: str) -> bool:
+        """Whether the agent is. Harbor's oracle cannot call tools that have no sidecar."""
+        return self.setup.launch.agent == "chat" or (self.setup.launch.agent in OURS and place != DOCKER)
+
+    def _grades_here(self, spec: TaskSpec, place: str) -> bool:
+        judge = self.setup.grading.judge
+        is_judged = any("judge" in check.verifier.requirements()[0] for check in spec.private.checks)
+        return place != DOCKER or bool(is_judged and judge and _is_loopback(judge.endpoint.url))
+
+    @cached_property
+    def _docker_lacks(self) -> list[str]:
+        return [] if self._is_named or not (why := why_no_docker()) else [f"it needs Docker with Compose, and {why}"]
+
+    def _beyond_docker(self, spec: TaskSpec) -> list[str]:
+        setup, user, needs = self.setup, self.setup.launch.user_model, spec.requirements
+        reasons = unmet(spec, self.bind(spec)) + beyond_stock(spec, "plain") + self._binder.unserved(spec)
+        urls = [setup.servers[tools.name][0] for tools in needs.tools if tools.name in setup.servers]
+        if any(map(_is_loopback, [*urls, *([user.endpoint.url] if user and needs.user else ())])) and not self._config:
+            reasons.append("a container cannot reach this machine's loopback. Give an address that it can reach")
+        if needs.user and setup.launch.agent not in ("oracle", "null") and not (user or spec.private.user_script):
+            reasons.append("a model must play its user. Give --user-model NAME and --user-base-url URL")
+        return reasons + self._docker_lacks
+
+    def check(self, spec: TaskSpec) -> None:
+        place = self._place(spec)
+        self.used.add(place)
+        if place == DOCKER:
+            refuse(spec, self._beyond_docker(spec))
+        else:
+            self._binder.check(spec)
+        if not self._is_ours(place) and place != DOCKER:
+            is_bare = not (spec.requirements.tools or spec.requirements.user or place == "none")
+            refuse(spec, [] if is_bare else ["a stock agent needs Docker for it. Leave --binding out"])
+        if (self._is_ours(place) or self._grades_here(spec, place)) and self._harbor.plugins != grader_version():
+            why = "Harbor's Python has another release of Compendium" if self._harbor.plugins else "Harbor's lacks it"
+            refuse(spec, [f"it needs Compendium's plug-ins, and {why}. {INSTALL.rstrip('.')}"])
+
+    @contextmanager
+    def started(self, compiler: Compiler, needs: Needs) -> Iterator[None]:
+        needs.require_judge(self.setup.grading.judge)
+        self._compiler, self._writer = compiler, TaskWriter(compiler, self._image)
+        yield
+
+    @asynccontextmanager
+    async def ready(self) -> AsyncIterator[None]:
+        self._containers = asyncio.Semaphore(self.setup.concurrency or _CONTAINER_TRIALS)
+        yield
+
+    def _config_for(self, spec: TaskSpec, place: str, task: Path, name: str) -> dict[str, Any]:
+        setup = self.setup
+        config: dict[str, Any] = {"agent": our_agent(setup) if self._is_ours(place) else stock_agent(setup)}
+        if place != DOCKER:
+            config["environment"] = {"import_path": ENVIRONMENTS[place]}
+        if self._grades_here(spec, place):
+            options = {"sandbox": setup.grading.sandbox, "sandbox_image": setup.grading.hosts.image}
+            config["verifier"] = {"import_path": VERIFIER, "kwargs": options}
+        placed = {"task": {"path": str(task)}, "trials_dir": str(self._trials), "trial_name": name}
+        return dict(merged(config, self._config) | placed)
+
+    def _outcome(self, spec: TaskSpec, lowering: Lowering, folder: Path) -> tuple[Attempt, Verdict]:
+        try:
+            trial = read_trial(folder)
+        except (OSError, ValueError) as error:
+            fault = infra_error("trial_failed", f"Harbor wrote no result ({error})")
+            return Attempt(lowering.messages, Reply(), "error", fault=fault), fault
+        if trial.verdict.reason == REFUSED:
+            raise CompendiumError(trial.verdict.detail)
+        attempt, shape = trial.attempt, shape_of(spec, lowering.encoding, lowering.binding)
+        if not attempt.messages:
+            texts = (instruction(self._compiler, spec, lowering.encoding, shape, at) for at in range(len(spec.steps)))
+            attempt = attempt._replace(messages=[{"role": "user", "content": text} for text in texts])
+        with suppress(Fault, InvalidTask):
+            replies = (
+                () if attempt.fault else tuple(submitted(trial.last / "artifacts", spec, lowering.encoding, shape))
+            )
+            return attempt._replace(
+                submission=(*replies, Reply())[len(replies) - 1], submissions=replies or None
+            ), trial.verdict
+        return attempt._replace(stop_reason="error"), trial.verdict
+
+    async def attempt(self, planned: Planned) -> Outcome:
+        position, spec, lowering, _ = planned
+        place, steps = self._place(spec), range(len(spec.steps))
+        shown = lowering._replace(binding=place) if place != "none" else lowering
+        if self.setup.launch.agent == "oracle" and any(
+            oracle_reply(spec, lowering.encoding, at) is None for at in steps
+        ):
+            await asyncio.sleep(0)
+            return shown, Attempt(lowering.messages, Reply(), None, fault=NO_ORACLE), NO_ORACLE
+        # Docker takes containers with the same names for the same, also if another run made them.
+        name, task = f"{lowering.id[:32]}__{position}-{os.urandom(3).hex()}", self._scratch / str(position)
+        async with self._containers if place == DOCKER else nullcontext():
+            task.mkdir()
+            self._writer.write(str(task / lowering.id), spec, lowering)
+            await self._harbor.run(self._config_for(spec, place, task / lowering.id, name))
+        outcome = self._outcome(spec, lowering, self._trials / name)
+        for done in (task, *[self._trials / name] * bool(self.setup.folder.fs)):
+            shutil.rmtree(done, ignore_errors=True)
+        return shown, *outcome

@@ -1,0 +1,101 @@
+"""What the flags of `compendium run` mean to Harbor."""
+
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from compendium.agents.ledger import Limits
+from compendium.compiler.bindings import server_variables
+from compendium.compiler.targets.harbor.jobs import AGENT, AGENT_SECONDS
+from compendium.errors import CompendiumError, clip
+from compendium.grading.exported.asking import variables
+from compendium.models.model import Model
+from compendium.runner.engines import Setup
+from compendium.store.location import PathLike, without_secrets
+
+OURS = ("chat", "oracle", "null")
+_KEYS = ("agent", "environment", "verifier", "extra_instructions", "override_error_policy", "artifacts")
+
+
+def read_config(path: PathLike | None) -> dict[str, Any]:
+    """Part of a trial's config."""
+    try:
+        given = (yaml.safe_load(Path(path).read_bytes()) if path else None) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise CompendiumError(f"--harbor-config {path}: {clip(error, 200)}. Give a YAML or JSON file.") from None
+    for key in given if isinstance(given, dict) else [clip(given, 40)]:
+        is_table = key in _KEYS[:3]
+        if not isinstance(given, dict) or (key not in _KEYS and not str(key).endswith("timeout_multiplier")):
+            raise CompendiumError(f"{path} cannot set {key!r}. It may set {', '.join(_KEYS)} and timeout multipliers.")
+        if is_table and not isinstance(given[key], dict):
+            raise CompendiumError(f"{path}: {key} must be a table of settings, as in a trial's config.json.")
+    return dict(given)
+
+
+def merged(base: Any, over: Any) -> Any:
+    if isinstance(base, dict) and isinstance(over, dict):
+        return base | {key: merged(base.get(key), value) for key, value in over.items()}
+    return over
+
+
+def base_url(model: Model) -> str:
+    url = model.endpoint.url
+    path = url.path.removesuffix("/chat/completions").removesuffix("/responses").removesuffix("/v1/messages")
+    return str(url.with_path(path).with_query(url.query))
+
+
+def secret_variables(setup: Setup) -> dict[str, str]:
+    """Harbor stores a trial's config, so endpoints and keys go by its environment."""
+    found = {server_variables(name)[0]: url for name, (url, _) in setup.servers.items()}
+    for role, model in (("judge", setup.grading.judge), ("user", setup.launch.user_model)):
+        values = (base_url(model), model.name, model.endpoint.key or "") if model else ("", "", "")
+        found |= zip(variables(role), values, strict=True)
+    if model := setup.launch.model:
+        found["COMPENDIUM_BASE_URL"] = base_url(model)
+        usual = "ANTHROPIC_API_KEY" if model.api == "anthropic" else "OPENAI_API_KEY"
+        # A stock agent's client insists on a key, also for a server that takes none.
+        found[usual] = model.endpoint.key or ("" if setup.launch.agent in OURS else "none")
+    return found
+
+
+def our_agent(setup: Setup) -> dict[str, Any]:
+    settings: dict[str, Any] = {name: value for name, value in setup.limits._asdict().items() if value is not None}
+    if (model := setup.launch.model) is None:
+        return {"import_path": AGENT, "kwargs": settings | {"script": setup.launch.agent}}
+    sampling = dict(model.sampling)
+    settings |= {name: sampling.pop(name) for name in ("reasoning_effort",) if name in sampling}
+    settings |= {"api": model.api, "extra_body": sampling}
+    settings |= {"timeout": model.endpoint.timeout, "retries": model.endpoint.retries}
+    return {"import_path": AGENT, "model_name": model.name, "kwargs": settings}
+
+
+def stock_agent(setup: Setup) -> dict[str, Any]:
+    name, model, limits = setup.launch.agent, setup.launch.model, setup.limits
+    config: dict[str, Any] = {"name": "nop" if name == "null" else name, "model_name": setup.model_name}
+    config["override_timeout_sec"] = limits.max_seconds or AGENT_SECONDS
+    if limits._replace(max_seconds=None, max_turns=None) != Limits():
+        raise CompendiumError("Of the limits, a stock agent takes --max-seconds and --max-turns. Leave the others out.")
+    # Harbor refuses a setting that the agent does not have.
+    config["kwargs"] = dict(setup.sampling) | ({"max_turns": limits.max_turns} if limits.max_turns else {})
+    if model:
+        if without_secrets(url := base_url(model)) != url:
+            raise CompendiumError("Harbor would store the secret in --base-url. Give the key with --api-key-env.")
+        # Harbor reads the API from the start of a model's name.
+        prefix = "anthropic/" if model.api == "anthropic" else "openai/"
+        config |= {"base_url": url, "model_name": prefix + model.name.removeprefix(prefix)}
+    return config
+
+
+def why_no_docker() -> str | None:
+    for argv in (["docker", "info"], ["docker", "compose", "version"]):
+        try:
+            if (done := subprocess.run(argv, capture_output=True, text=True, timeout=60)).returncode:
+                return f"`{' '.join(argv)}` fails ({clip(done.stderr or done.stdout, 120)})"
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return (
+                f"`{' '.join(argv)}` fails ({os.strerror(error.errno or 0) if isinstance(error, OSError) else error})"
+            )
+    return None
