@@ -1,6 +1,8 @@
 import json
 import os
+import shutil
 import signal
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +11,7 @@ from hypothesis import settings
 
 from compendium.cli import main
 from compendium.environments.sandboxes import open_sandbox
+from tests.support.harbor import with_plugins
 from tests.support.needs import ROOT, program, sandbox_options
 from tests.support.processes import listening
 from tests.support.server import ModelServer
@@ -90,3 +93,12 @@ def serve():
     for server in servers:
         server.shutdown()
         server.server_close()
+
+
+@pytest.fixture
+def plugins(monkeypatch):
+    """The engine finds a Harbor that has our plug-ins."""
+    (folder := Path(tempfile.mkdtemp())).joinpath("harbor").symlink_to(with_plugins())
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    yield {"engine": "harbor"}
+    shutil.rmtree(folder)

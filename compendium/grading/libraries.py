@@ -22,6 +22,7 @@ LIBRARIES = {
     "shellsim": Library("simulator", ("shellsim==0.1.39",)),
     "mcp": Library("mcp", ("mcp==2.4.1",)),
     "aiohttp": Library("mcp", ("aiohttp==3.14.5",)),
+    "orjson": Library("mcp", ("orjson==3.13.0",)),
     "pydantic": Library("mcp", ("pydantic==2.14.4",)),
     "playwright": Library("browser", ("playwright==1.66.1",)),
     "pytest": Library("code", ("pytest==9.2.0",)),

@@ -92,6 +92,11 @@ class Chat(BaseAgent):  # type: ignore[misc]
         self._url, self._step, self._is_over, self._paused = base_url, 0, False, time.monotonic()
         self._fault: Verdict | None = None
 
+    @classmethod
+    def resolve_model_connection_config(cls, *arguments: Any, base_url: str | None = None, **settings: Any) -> Any:
+        """It takes a model's name and URL as they are given, so Harbor has no provider to work out."""
+        return super().resolve_model_connection_config(*arguments, **settings)
+
     @staticmethod
     def name() -> str:
         return "compendium-chat"

@@ -61,7 +61,9 @@ class HarborEngine:
         self._config, hosts = read_config(setup.harbor_config), setup.grading.hosts
         self._image = hosts.image or (setup.source.export or {}).get("base_image") or DEFAULT_IMAGE
         self._binder = Binder(hosts, setup.binding, setup.servers, name, bool(setup.launch.user_model))
-        self._is_named = bool({"type", "import_path"} & self._config.get("environment", {}).keys())
+        named = next(filter(None, map(self._config.get("environment", {}).get, ("import_path", "type"))), None)
+        self._on_host = next((place for place, path in ENVIRONMENTS.items() if path == named), None)
+        self._is_named = bool(named and not self._on_host)
         self._harbor = stack.enter_context(closing(HarborProcess(secret_variables(setup))))
         if name not in (*OURS, *self._harbor.agents) and ":" not in name:
             known = ["chat", "null", *self._harbor.agents]
@@ -74,11 +76,13 @@ class HarborEngine:
     def _place(self, spec: TaskSpec) -> str:
         """Docker, or the name of one of our environments."""
         setup, asked = self.setup, self.setup.binding
-        is_stock = setup.launch.agent != "chat" and asked in (None, "sandbox")
+        is_stock = setup.launch.agent != "chat" and asked in (None, "sandbox") and not self._on_host
         if self._is_named or is_stock or DOCKER in (asked, setup.grading.sandbox) or has_image(spec):
             return DOCKER
         if self.bind(spec) not in WITH_SHELL:
             return "none"
+        if self._on_host:
+            return self._on_host
         return place if (place := self._binder.place(spec)) in ENVIRONMENTS else DOCKER
 
     def bind(self, spec: TaskSpec) -> str:
@@ -126,7 +130,8 @@ class HarborEngine:
     def started(self, compiler: Compiler, needs: Needs) -> Iterator[None]:
         needs.require_judge(self.setup.grading.judge)
         self._compiler, self._writer = compiler, TaskWriter(compiler, self._image)
-        yield
+        with closing(self._harbor):  # Its trials write in the run's folder, so they end before that is let go.
+            yield
 
     @asynccontextmanager
     async def ready(self) -> AsyncIterator[None]:

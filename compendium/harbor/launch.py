@@ -69,7 +69,7 @@ def our_agent(setup: Setup) -> dict[str, Any]:
     settings |= {name: sampling.pop(name) for name in ("reasoning_effort",) if name in sampling}
     settings |= {"api": model.api, "extra_body": sampling}
     settings |= {"timeout": model.endpoint.timeout, "retries": model.endpoint.retries}
-    return {"import_path": AGENT, "model_name": model.name, "kwargs": settings}
+    return {"import_path": AGENT, "model_name": model.name, "skip_model_parsing": True, "kwargs": settings}
 
 
 def stock_agent(setup: Setup) -> dict[str, Any]:

@@ -8,10 +8,12 @@ import tomllib
 import pytest
 
 import compendium
-from compendium.compiler.targets.harbor import ANSWER_PATH
+from compendium.grading.exported.submissions import ANSWER_PATH
+from compendium.grading.libraries import LIBRARIES
 from tests.support.examples import import_example
 from tests.support.files import store, sums, tree, write_lines
 from tests.support.harbor import grade_in_task
+from tests.support.needs import ROOT
 
 
 def texts(folder, *rows):
@@ -37,7 +39,14 @@ def test_a_harbor_task_has_no_input_directory_and_works_alone(tmp_path):
     task = shutil.copytree(tmp_path / "out" / "tasks" / "sums-000001.plain", tmp_path / "alone")
     assert (tmp_path / "out" / "tasks" / "sums-000001.plain" / "tests" / "grader.zip").stat().st_nlink == 3
     shutil.rmtree(tmp_path / "out")
-    assert sorted(path.name for path in task.iterdir()) == ["instruction.md", "solution", "task.toml", "tests"]
+    assert sorted(path.name for path in task.iterdir()) == [
+        "environment",
+        "instruction.md",
+        "solution",
+        "task.toml",
+        "tests",
+    ]
+    assert [path.name for path in (task / "environment").iterdir()] == ["docker-compose.yaml"]
     config = tomllib.loads((task / "task.toml").read_text())
     assert (config["environment"]["docker_image"], config["verifier"]["environment_mode"]) == ("mine:1", "separate")
     assert grade_in_task(task, "101", tmp_path)[1] == "1.0\n"
@@ -67,17 +76,34 @@ def test_a_verifier_s_libraries_are_installed_when_the_image_is_built(tmp_path):
     compendium.lower(tmp_path / "data", tmp_path / "out", target="harbor")
     task = tmp_path / "out" / "tasks" / "math-000000.plain"
     assert "math-verify==" in (task / "environment" / "Dockerfile").read_text()
-    assert tomllib.loads((task / "task.toml").read_text())["environment"] == {}
+    assert len({path.read_text() for path in (tmp_path / "out").rglob("docker-compose.yaml")}) == 1
 
 
-def test_harbor_takes_actions_in_json_and_counts_the_native_ones_it_skips(tmp_path):
+def test_harbor_takes_actions_in_json_unless_native_calls_are_asked_for(tmp_path):
     import_example("bfcl/BFCL_kitchen.json", tmp_path / "data")
     assert compendium.lower(tmp_path / "data", tmp_path / "out", target="harbor")["by_encoding"] == {"json": 3}
     assert "oven_preheat" in next((tmp_path / "out").rglob("instruction.md")).read_text()
-    skipped = compendium.lower(tmp_path / "data", tmp_path / "out", target="harbor", encoding="xml,tool_call")[
-        "skipped"
-    ]
-    assert list(skipped.values()) == [3]
+    compendium.lower(tmp_path / "data", tmp_path / "out", target="harbor", encoding="tool_call")
+    assert "mcp_servers" in next((tmp_path / "out").rglob("task.toml")).read_text()
+
+
+def test_what_only_another_package_can_grade_is_marked_and_left_out_of_stock_jobs(tmp_path, cli):
+    first, second, _ = compendium.read_specs(sums(tmp_path))
+    second = second.model_dump()
+    second["private"]["checks"][0]["verifier"] = {"kind": "theirs"}
+    dataset = store(tmp_path / "made", [first, compendium.TaskSpec(**second)])
+    assert "1 run only with" in cli("lower", dataset, "-o", tmp_path / "out", "--target", "harbor").out
+    index = [json.loads(line) for line in (tmp_path / "out" / "tasks.jsonl").read_text().splitlines()]
+    assert [line["needs_plugins"] for line in index] == [[], ["the verifier 'theirs' is from another package"]]
+    assert index[0] | {"path": "tasks/sums-000000.plain", "digest": first.digest, "tags": ["result:plain"]} == index[0]
+    left_out = {path.stem for path in (tmp_path / "out" / "configs").iterdir() if "sums-000001" in path.read_text()}
+    assert left_out == {"oracle", "nop", "agent", "chat-docker"}
+    assert grade_in_task(tmp_path / "out" / index[1]["path"], "101", tmp_path)[1] is None
+
+
+def test_the_pins_of_images_are_the_releases_that_are_tested():
+    tested = set((ROOT / "constraints.txt").read_text().replace(" ;", "\n").splitlines())
+    assert {pin for library in LIBRARIES.values() for pin in library.pins} - tested <= {"tomli==2.2.1"}
 
 
 def test_a_task_s_text_stays_text(tmp_path):
@@ -128,6 +154,7 @@ def test_what_no_binding_provides_is_refused_with_all_its_reasons(tmp_path, cli)
         (["--target", "chat", "--encoding", "boxd"], "Did you mean 'boxed'"),
         (["--target", "chat", "--encoding", "source"], "no source encoding"),
         (["--target", "harbor", "--base-image", 'a"b'], "--base-image"),
+        (["--target", "harbor", "--base-image", "sha256:" + "0" * 64], "a local image's id"),
     ],
 )
 def test_bad_usage_writes_nothing(flags, words, tmp_path, cli):

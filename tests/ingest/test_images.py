@@ -10,7 +10,7 @@ import compendium
 from tests.support.archives import archive, clean, write
 from tests.support.controls import holds
 from tests.support.examples import import_example
-from tests.support.files import table, write_lines
+from tests.support.files import table, write_folder, write_lines
 from tests.support.needs import docker_image, need
 from tests.support.tasks import moves, one_row, results_in
 
@@ -25,13 +25,6 @@ def pytest_runtest_makereport():
 REWARD = "if {}; then echo 1; else echo 0; fi > /logs/verifier/reward.txt"
 
 
-def folder(root, files):
-    for path, text in files.items():
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).write_text(text)
-    return root
-
-
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
     """A clone at the commit before the fix, with pytest, as the corpora's images are."""
@@ -41,15 +34,15 @@ def image(tmp_path_factory):
     need(subprocess.run(["docker", "run", "--rm", base, "git", "--version"]).returncode == 0, f"git in {base}")
     git = "git -c user.name=a -c user.email=a@a.test"
     history = f"git init -q -b main; git add .; {git} commit -qm Begin; cp ../fix half.py; {git} commit -qam TheFix"
-    folder(root, {"repo/half.py": BROKEN, "fix": MENDED, "r2e_tests/test_1.py": TESTS})
+    write_folder(root, {"repo/half.py": BROKEN, "fix": MENDED, "r2e_tests/test_1.py": TESTS})
     subprocess.run(["bash", "-ec", f"{history}; git tag v2; git checkout -q HEAD~"], cwd=root / "repo", check=True)
-    folder(root / "repo", {"run_tests.sh": "python3 -m pytest -rA r2e_tests", "parsed_commit.json": MENDED})
+    write_folder(root / "repo", {"run_tests.sh": "python3 -m pytest -rA r2e_tests", "parsed_commit.json": MENDED})
     site = os.path.dirname(package.__path__[0])
     (root / "lib").mkdir()
     for name in ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py.py"):
         subprocess.run(["cp", "-rL", f"{site}/{name}", root / "lib"], check=True)
     copies = "COPY repo /testbed\nCOPY r2e_tests /r2e_tests\nCOPY lib /opt/lib\nENV PYTHONPATH=/opt/lib"
-    folder(root, {"Dockerfile": f"FROM {base}\n{copies}\n"})
+    write_folder(root, {"Dockerfile": f"FROM {base}\n{copies}\n"})
     subprocess.run(["docker", "build", "-q", "-t", name := f"compendium-test:{os.getpid()}", root], check=True)
     yield name
     subprocess.run(["docker", "rmi", name], capture_output=True)
@@ -142,14 +135,16 @@ def test_harbor_tasks_of_one_step_and_of_two(tmp_path):
         "compose": one | {"environment/docker-compose.yaml": ""},
     }
     for name, files in tasks.items():
-        folder(tmp_path / "tasks" / name, files)
+        write_folder(tmp_path / "tasks" / name, files)
     result = compendium.import_corpus("auto", tmp_path / "tasks", tmp_path / "data")
     assert result["rejections_by_reason"] == {"malformed_row": 1, "unsupported_environment": 2}
     assert next(compendium.read_specs(tmp_path / "data")).steps[0].instructions == "Make /etc/a."
     assert holds(tmp_path / "data", tmp_path) == 2
 
 
-@pytest.mark.parametrize("example", ["gsm8k/word-problems.jsonl", "pytest/rows.jsonl", "nemo-gym/rows.jsonl"])
+@pytest.mark.parametrize(
+    "example", ["gsm8k/word-problems.jsonl", "task/steps.yaml", "workplace/rows.jsonl", "nemo-gym/rows.jsonl"]
+)
 def test_our_own_export_comes_back_as_its_specs(example, tmp_path):
     import_example(example, tmp_path / "data")
     made = compendium.lower(tmp_path / "data", tmp_path / "export", target="harbor", encoding="all")
@@ -164,8 +159,8 @@ def test_an_export_that_was_edited_or_names_a_local_file_is_rejected(tmp_path):
     edited, pointing, linked, *_ = sorted((tmp_path / "export" / "tasks").iterdir())
     (edited / "instruction.md").write_text("Another question.")
     stored = json.loads((pointing / "tests" / "grader.json").read_text())
-    stored["spec"]["record"]["steps"][0]["files"] = [{"path": "a", "uri": str(tmp_path / "hush"), "sha256": "0" * 64}]
-    folder(tmp_path, {"hush": "hush", pointing / "tests" / "grader.json": json.dumps(stored)})
+    stored["spec"]["steps"][0]["files"] = [{"path": "a", "uri": str(tmp_path / "hush"), "sha256": "0" * 64}]
+    write_folder(tmp_path, {"hush": "hush", pointing / "tests" / "grader.json": json.dumps(stored)})
     (linked / "task.toml").unlink()
     (linked / "task.toml").symlink_to(tmp_path / "hush")
     result = compendium.import_corpus("harbor", tmp_path / "export" / "tasks", tmp_path / "again")

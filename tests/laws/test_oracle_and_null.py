@@ -31,8 +31,7 @@ def test_every_importer_and_verifier_has_an_example(tmp_path):
 
 @pytest.mark.parametrize("target", TARGETS.bundled)
 def test_in_every_target(dataset, target, judge, tmp_path):
-    if export := exported(dataset, tmp_path / "export", target, "all,source"):
-        holds(export, tmp_path, **judge.judging)
+    holds(exported(dataset, tmp_path / "export", target, "all,source"), tmp_path, **judge.judging)
 
 
 def test_in_every_other_binding(dataset, judge, tmp_path):

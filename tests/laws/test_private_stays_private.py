@@ -36,8 +36,7 @@ def marked(dataset, tmp_path):
 
 @pytest.mark.parametrize("target", TARGETS.bundled)
 def test_in_exports(marked, target, tmp_path):
-    if not exported(marked, tmp_path / "export", target):
-        return
+    exported(marked, tmp_path / "export", target)
     public = {path: data for path, data in tree(tmp_path / "export").items() if HIDDEN.isdisjoint(path.split("/"))}
     assert len(public) > 1
     assert [path for path, data in public.items() if MARKER in path or MARKER.encode() in data] == []

@@ -4,11 +4,13 @@ import compendium
 from compendium.agents.scripted import oracle_messages
 from compendium.compiler.lowering import Compiler
 from compendium.compiler.targets import TARGETS
+from compendium.compiler.targets.harbor.shape import shape_of
 from compendium.grading.encodings import ENCODINGS
 from compendium.grading.reply import ANSWER_FILE
 from tests.support.examples import exported
 from tests.support.files import table, write_lines
 from tests.support.harbor import grade_anywhere
+from tests.support.tasks import with_oracles
 
 OTHERS = {
     "action": ['[{"name": "other", "arguments": {}}]', '[{"name": "other", "arguments": "{"}]'],
@@ -18,22 +20,13 @@ OTHERS = {
 }
 
 
-def said(spec, lowering, answers):
-    """The messages of an agent that gives each step its answer. For a state, an answer is its oracle's moves."""
-    checks = [
-        check.model_copy(update={"oracle": answer}) for check, answer in zip(spec.private.checks, answers, strict=True)
-    ]
-    private = spec.private.model_copy(update={"checks": tuple(checks)})
-    return oracle_messages(spec.model_copy(update={"private": private}), lowering.encoding)
-
-
 def submissions(dataset):
     """(spec, answers, lowering, messages) for the right answers and others, in every encoding."""
     for spec in compendium.read_specs(dataset):
         *earlier, last = (check.oracle for check in spec.private.checks)
         for answer in filter(None, [last, *OTHERS.get(spec.steps[-1].answer_kind, ["987654", f"**{last}**"])]):
             for lowering in Compiler("all").lowerings(spec):
-                yield spec, answer, lowering, said(spec, lowering, [*earlier, answer])
+                yield spec, answer, lowering, oracle_messages(with_oracles(spec, *earlier, answer), lowering.encoding)
 
 
 def outcome(verdict):
@@ -62,11 +55,10 @@ def test_in_every_target(dataset, judge, tmp_path):
     cases = [case for case in cases if case[0] == cases[0][0] and case[2].encoding != "tool_call"]
     expected = graded(dataset, cases, judge, tmp_path)
     for target in TARGETS.bundled:
-        if exported(dataset, tmp_path / target, target):
-            assert graded(tmp_path / target, cases, judge, tmp_path) == expected
-    for (spec, answer, lowering, _), verdict in (
-        list(zip(cases, expected, strict=True))[::3] * (tmp_path / "harbor").exists()
-    ):
+        assert graded(exported(dataset, tmp_path / target, target), cases, judge, tmp_path) == expected
+    for (spec, answer, lowering, _), verdict in list(zip(cases, expected, strict=True))[::3]:
+        if shape_of(spec, lowering.encoding, lowering.binding).is_episode:  # tests/harbor has these, in containers.
+            continue
         reply = ENCODINGS[lowering.encoding].encode(answer, spec.steps[0].answer_kind)
         task, text = tmp_path / "harbor" / "tasks" / lowering.id, reply.files.get(ANSWER_FILE, reply.text)
         assert outcome(grade_anywhere(task, text, tmp_path, judge)) == verdict

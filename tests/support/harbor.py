@@ -1,11 +1,17 @@
 """Grading an exported Harbor task: by its own grader alone, and under stock Harbor."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
-from tests.support.needs import docker_image, program
+import yaml
+
+from compendium.harbor.trials import read_trial
+from tests.support.needs import docker_image, need, program
 
 
 def grade_in_task(task, text, scratch, python=sys.executable, flags=("-S",), environment=None):
@@ -37,21 +43,47 @@ def grade_anywhere(task, text, scratch, judge):
     )
 
 
-def harbor(*argv):
-    return subprocess.run([program("harbor"), *map(str, argv)], capture_output=True, text=True)
-
-
-def harbor_trials(tasks, agent, scratch):
-    """Each task's name, with its reward and the verdict that it wrote."""
-    compose = scratch / "fast.yaml"
-    compose.write_text("services: {main: {network_mode: none, stop_grace_period: 0s}}")
-    jobs = scratch / f"jobs-{agent}"
-    done = harbor("run", "-p", tasks, "-a", agent, "-o", jobs, "-n", 5, "--extra-docker-compose", compose, "-y", "-q")
-    assert done.returncode == 0, done.stdout + done.stderr
-    found = {}
-    for path in jobs.glob("*/*/result.json"):
-        result = json.loads(path.read_text())
-        assert result["reward_valid"], result["exception_info"]
-        verdict = json.loads((path.parent / "verifier" / "verdict.json").read_text())
-        found[verdict["lowering_id"]] = result["verifier_result"]["rewards"]["reward"], verdict["status"]
+def with_plugins():
+    """The `harbor` that has Compendium beside it."""
+    found = Path(os.environ.get("COMPENDIUM_TEST_PLUGINS", sys.prefix), "bin", "harbor")
+    need(found.exists(), "the `harbor` extra, or an environment that has it named in COMPENDIUM_TEST_PLUGINS")
     return found
+
+
+def harbor(*argv, plugins=False, variables=None, **settings):
+    command = [with_plugins() if plugins else program("harbor"), *map(str, argv)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | (variables or {}), **settings)
+
+
+def job(folder, *argv, **settings):
+    """Each trial, by the name of its task's directory."""
+    done = harbor("run", *argv, "-o", folder, "-y", "-q", **settings)
+    assert done.returncode == 0, done.stdout + done.stderr
+    trials = (read_trial(path.parent) for path in folder.glob("*/*/result.json"))
+    return {Path(trial.result["task_id"]["path"]).name: trial for trial in trials}
+
+
+def ending(trial):
+    """Our status and reward, once it is shown that Harbor counts the same."""
+    verdict, result = trial.verdict, trial.result
+    counted = result["verifier_result"]["rewards"] if result["reward_valid"] else None
+    assert counted == (None if verdict.status in ("infra_error", "invalid_task") else {"reward": verdict.reward or 0})
+    return verdict.status.value, verdict.reward
+
+
+def variant(task, folder, name, *solutions):
+    """A copy of a task whose solution, for each step, is another script."""
+    copy = shutil.copytree(task, folder / name)
+    for step, script in zip(sorted(copy.glob("steps/*")) or [copy], solutions, strict=bool(solutions)):
+        (step / "solution").mkdir(exist_ok=True)
+        (step / "solution" / "solve.sh").write_text(f"#!/bin/bash\n{script}\n")
+    return copy
+
+
+def on_hosts_network(task):
+    """So that its containers reach a server on loopback."""
+    for path in task.glob("*/docker-compose.yaml"):
+        compose = yaml.safe_load(path.read_text())
+        compose["services"]["main"]["network_mode"] = "host"
+        path.unlink()
+        path.write_text(yaml.safe_dump(compose))

@@ -48,3 +48,8 @@ def outcome(row):
 
 def results_in(row):
     return [message["content"] for message in json.loads(row["messages"]) if message["role"] == "tool"]
+
+
+def with_oracles(spec, *answers):
+    checks = (check.model_copy(update={"oracle": one}) for check, one in zip(spec.private.checks, answers, strict=True))
+    return spec.model_copy(update={"private": spec.private.model_copy(update={"checks": tuple(checks)})})

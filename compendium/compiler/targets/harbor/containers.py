@@ -93,7 +93,7 @@ def _sidecar(spec: TaskSpec, shape: Shape, image: Image, builds: bool) -> dict[s
     given = variables("user") * spec.requirements.user
     given += [variable for name in outside_servers(spec) for variable in server_variables(name)]
     return image.service(builds=builds) | {
-        "entrypoint": ["python3", "-I", "-c", start],
+        "entrypoint": ["bash", "-c", f'python3 -I -c "$$0"; touch {OUT}/sidecar-ended', start],
         "user": "root",
         # Its tools are on the agent's own loopback, whatever network the launch gives the agent.
         "network_mode": "service:main" if shape.has_tools else "none",

@@ -34,7 +34,8 @@ class Jobs:
 
     def configs(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each that has a task to run. Its paths start from the export's folder."""
-        chat, limit = {"import_path": AGENT}, {"override_timeout_sec": AGENT_SECONDS}  # Ours holds to its own.
+        chat: dict[str, Any] = {"import_path": AGENT, "skip_model_parsing": True}
+        limit = {"override_timeout_sec": AGENT_SECONDS}  # Ours holds to its own.
         host = {"environment": {"import_path": ENVIRONMENTS["bubblewrap" if self._needs_shell else "none"]}}
         host |= {"verifier": {"import_path": VERIFIER}}
         for name, agent, left_out, more in (

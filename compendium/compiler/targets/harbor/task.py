@@ -114,7 +114,7 @@ class TaskWriter:
         if workspace and workspace.build_context:
             own = Image.built({file.path: (file.read(), file.executable) for file in workspace.build_context})
         modules = {module for kind, module in _SERVER_LIBRARIES.items() if kind in served}
-        sidecar, main = self._image(frozenset(modules and {*modules, "pydantic"})), own or Image(self._base)
+        sidecar, main = self._image(frozenset(modules and {*modules, "orjson", "pydantic"})), own or Image(self._base)
         machine = None
         if "machine" in needs:
             wanted = (name for check in spec.private.checks for name in check.verifier.settings.get("packages", ()))
