@@ -5,6 +5,7 @@ import json
 import os
 import time
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -95,7 +96,7 @@ class Chat(BaseAgent):  # type: ignore[misc]
     @classmethod
     def resolve_model_connection_config(cls, *arguments: Any, base_url: str | None = None, **settings: Any) -> Any:
         """It takes a model's name and URL as they are given, so Harbor has no provider to work out."""
-        return super().resolve_model_connection_config(*arguments, **settings)
+        return replace(super().resolve_model_connection_config(*arguments, **settings), can_configure_base_url=True)
 
     @staticmethod
     def name() -> str:
