@@ -12,7 +12,9 @@ _COUNTED = {
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("each", nargs="+", metavar="RUN", help="a folder that `run` or `grade` wrote")
+    parser.add_argument(
+        "each", nargs="+", metavar="RUN", help="a folder that `run` or `grade` wrote, or a Harbor job's"
+    )
 
 
 def _run(run: dict[str, Any]) -> str:

@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
-from compendium.cli.flags import add_dataset, add_encodings, add_grading, add_output
+from compendium.cli.flags import add_encodings, add_grading, add_output
 from compendium.cli.output import outcome
 
 
@@ -19,7 +19,9 @@ def _json_object(text: str) -> dict[str, Any]:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_dataset(parser)
+    parser.add_argument(
+        "dataset", metavar="DATASET", help="a folder that `import` or `lower` wrote, or of Harbor tasks"
+    )
     add_output(parser, "RUN")
     parser.add_argument(
         "--agent", metavar="NAME", help="chat (the default), command, oracle, null, replay, or one of Harbor's"

@@ -107,7 +107,7 @@ def contained(tree: Tree, roots: Iterable[str], hidden: Iterable[str]) -> Tree:
     return kept
 
 
-def from_tar(stream: IO[bytes], folder: str, wanted: Any, most: int) -> Tree:
+def from_tar(stream: IO[bytes], folder: str, wanted: Any, most: int, entries: int = MOST_ENTRIES) -> Tree:
     """The members that `wanted` is true of, by their paths under `folder`. Raises `TooLarge`."""
     import tarfile
 
@@ -117,7 +117,7 @@ def from_tar(stream: IO[bytes], folder: str, wanted: Any, most: int) -> Tree:
             path, mode = posixpath.normpath(posixpath.join(folder, member.name)), member.mode & 0o7777
             if not wanted(path):
                 continue
-            if (most := most - member.size) < 0 or len(tree) > MOST_ENTRIES:
+            if (most := most - member.size) < 0 or len(tree) > entries:
                 raise TooLarge
             if member.isdir():
                 tree[path] = Entry("folder", b"", mode)

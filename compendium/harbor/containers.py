@@ -45,7 +45,7 @@ class _Shell(OnMachine):
         script, source = f"-c {shlex.quote(text)}", "/dev/null"
         if stdin:
             await self.upload(source := f"/tmp/.{uuid.uuid4().hex}", stdin)
-        if len(text) > _LONGEST_COMMAND:
+        if len(script.encode()) > _LONGEST_COMMAND:
             await self.upload(script := f"/tmp/.{uuid.uuid4().hex}", text.encode())
         result = await self._environment.exec(
             f"(timeout -s KILL {max(seconds, 0.01):.2f} bash {script} <{source} >{base} 2>&1; exit) 2>/dev/null; s=$?; "

@@ -71,7 +71,7 @@ class HarborEngine:
         self._scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="compendium-")))
         self._trials = self._scratch / "trials" if setup.folder.fs else Path(setup.folder.path, "trials").resolve()
         digest = hashlib.sha256(json.dumps(self._config, sort_keys=True, default=str).encode()).hexdigest()[:16]
-        self.identity = {"engine": "harbor", "harbor_config": self._config and digest}
+        self.identity = {"engine": "harbor", "the hash of --harbor-config": digest if self._config else None}
 
     def _place(self, spec: TaskSpec) -> str:
         """Docker, or the name of one of our environments."""
@@ -123,8 +123,8 @@ class HarborEngine:
             is_bare = not (spec.requirements.tools or spec.requirements.user or place == "none")
             refuse(spec, [] if is_bare else ["a stock agent needs Docker for it. Leave --binding out"])
         if (self._is_ours(place) or self._grades_here(spec, place)) and self._harbor.plugins != grader_version():
-            why = "Harbor's Python has another release of Compendium" if self._harbor.plugins else "Harbor's lacks it"
-            refuse(spec, [f"it needs Compendium's plug-ins, and {why}. {INSTALL.rstrip('.')}"])
+            has = "another release of" if self._harbor.plugins else "no"
+            raise CompendiumError(f"This run needs our plug-ins, and Harbor's Python has {has} Compendium. {INSTALL}")
 
     @contextmanager
     def started(self, compiler: Compiler, needs: Needs) -> Iterator[None]:

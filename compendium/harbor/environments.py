@@ -20,6 +20,7 @@ from compendium.environments.world import Worlds
 from compendium.errors import CompendiumError
 from compendium.grading.context import Fault, InvalidTask
 from compendium.grading.exported.submissions import ANSWER_PATH, as_reply
+from compendium.grading.exported.verifier import record
 from compendium.grading.machines import file
 from compendium.grading.reply import Reply
 from compendium.grading.tree import Entry, Tree
@@ -57,8 +58,14 @@ class OnHost(BaseEnvironment):  # type: ignore[misc]
         """An error here would end the whole job, so it waits for `start`."""
 
     async def start(self, force_build: bool) -> None:
-        if not self._is_agents:
-            return
+        try:
+            if self._is_agents:
+                await self._open()
+        except (Fault, InvalidTask) as error:
+            record(fault_of(error, ""), self.task.stored["about"], self.trial_paths.verifier_dir)
+            raise HealthcheckError(": ".join(error.args)) from None
+
+    async def _open(self) -> None:
         self.task = task = require_exported(Path(self.environment_dir).parent, type(self).__name__)
         binding, servers, stack = task.stored["about"]["binding"], task.servers(), self._stack
         if binding in WITH_SHELL and not self.host:

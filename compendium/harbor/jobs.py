@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from compendium.compiler.bindings import BINDINGS
-from compendium.errors import CompendiumError, clip
+from compendium.errors import CompendiumError
 from compendium.harbor.trials import Trial, read_trial
 
 _PREFIX = "compendium/"
@@ -51,8 +51,10 @@ def read_job(folder: Path, schema: Any) -> list[Job]:
                 sources.add(trial.result.get("source") or "tasks")
             else:
                 others[label] += 1
-        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise CompendiumError(f"{path} is no trial's result ({clip(repr(error))}). Restore or remove it.") from None
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            raise CompendiumError(
+                f"{path} is damaged, or is no trial's result. Restore it, or remove its folder."
+            ) from None
     if not rows:
         raise CompendiumError(
             f"{folder} has no finished trial of a task that `compendium lower` made. Give another job."

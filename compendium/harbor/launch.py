@@ -18,6 +18,8 @@ from compendium.store.location import PathLike, without_secrets
 
 OURS = ("chat", "oracle", "null")
 _KEYS = ("agent", "environment", "verifier", "extra_instructions", "override_error_policy", "artifacts")
+_FLAGS = ["name", "import_path", "model_name", "model", "script", "base_url", "api", "extra_body"]
+_FLAGS += ["temperature", "top_p", "max_tokens", "reasoning_effort"]
 
 
 def read_config(path: PathLike | None) -> dict[str, Any]:
@@ -32,6 +34,13 @@ def read_config(path: PathLike | None) -> dict[str, Any]:
             raise CompendiumError(f"{path} cannot set {key!r}. It may set {', '.join(_KEYS)} and timeout multipliers.")
         if is_table and not isinstance(given[key], dict):
             raise CompendiumError(f"{path}: {key} must be a table of settings, as in a trial's config.json.")
+    agent = given.get("agent", {})
+    settings = agent.get("kwargs") if isinstance(agent.get("kwargs"), dict) else {}
+    # A run records its flags, so nothing else may say who made its attempts.
+    for name in sorted({*agent, *settings} & {*_FLAGS, *Limits._fields}):
+        raise CompendiumError(f"{path} cannot set the agent's {name}. Give it as a flag of `compendium run`.")
+    if given.get("verifier", {}).get("disable"):
+        raise CompendiumError(f"{path} cannot disable the verifier, as every attempt is graded. Leave that out.")
     return dict(given)
 
 

@@ -87,8 +87,9 @@ def _verdict(result: dict[str, Any], errors: list[dict[str, Any]], written: dict
         verdict = checked(verdict_from(written))
     except (LookupError, TypeError, ValueError, AttributeError):
         verdict = None
-    only_lacks_reward = all(error["exception_type"] == "RewardFileNotFoundError" for error in errors)
-    if verdict and verdict.status in (Status.INFRA_ERROR, Status.INVALID_TASK) and only_lacks_reward:
+    # Otherwise it may be the agent that wrote it.
+    is_ours = all(error["exception_type"] == "RewardFileNotFoundError" for error in errors) or not result["agent_setup"]
+    if verdict and verdict.status in (Status.INFRA_ERROR, Status.INVALID_TASK) and is_ours:
         return verdict
     if not result["reward_valid"] or verdict is None:
         return infra_error("trial_failed", _said(errors[-1]) if errors else "the trial has no verdict")
@@ -111,7 +112,7 @@ def read_trial(folder: Path) -> Trial:
     attempt, verdict = attempt._replace(**own), fault or _verdict(result, errors, written)
     if result["reward_valid"] and not own:
         fault = _agents_fault(errors, attempt)
-    if fault or verdict.reason == "trial_failed":
+    if fault or verdict.reason == "trial_failed" or not result["agent_setup"]:
         attempt = attempt._replace(stop_reason="error", fault=(verdict := fault or verdict))
     elif attempt.metrics:
         verdict = verdict._replace(metrics={**verdict.metrics, **attempt.metrics})

@@ -32,6 +32,8 @@ def report(*runs: PathLike) -> dict[str, Any]:
 
 def _reports(folder: Location) -> list[dict[str, Any]]:
     path = Path(folder.path)
+    if not folder.fs and (path / "trial.log").is_file():
+        raise CompendiumError(f"{folder} is one of Harbor's trials. Give the folder of its job, which holds it.")
     if folder.fs or find_manifest(folder) or not any(path.glob("*/config.json")):
         return [_report(folder)]
     from compendium.harbor.jobs import job_folders, read_job

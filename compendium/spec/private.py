@@ -54,6 +54,15 @@ class VerifierSpec(Record):
             raise ValueError("a part has a name, a kind and settings")
         return part | cls.of(str(part.get("kind")), **part["settings"]).model_dump()
 
+    def leaves(self) -> list["VerifierSpec"]:
+        """Itself, or the parts of a combined one."""
+        if self.kind != "combined":
+            return [self]
+        given = (
+            {name: part[name] for name in part.keys() & VerifierSpec.model_fields} for part in self.settings["parts"]
+        )
+        return [leaf for part in given for leaf in VerifierSpec(**part).leaves()]
+
     def load(self) -> Verifier:
         return load_verifier(self.kind, self.version, self.settings)
 

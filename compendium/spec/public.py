@@ -87,7 +87,7 @@ Folder = Annotated[str, AfterValidator(_is_normal)]
 
 
 class Workspace(Record):
-    image: Annotated[str, Field(pattern=r"@sha256:[0-9a-f]{64}$")] | None = None
+    image: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:/-]*@sha256:[0-9a-f]{64}$")] | None = None
     build_context: tuple[File, ...] = ()
     """A Dockerfile and what it copies, in place of `image`."""
     workdir: Folder = "/app"

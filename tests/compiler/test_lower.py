@@ -101,6 +101,17 @@ def test_what_only_another_package_can_grade_is_marked_and_left_out_of_stock_job
     assert grade_in_task(tmp_path / "out" / index[1]["path"], "101", tmp_path)[1] is None
 
 
+def test_no_text_of_a_task_names_a_variable_of_the_host_and_no_key_is_in_the_verifiers_command(tmp_path):
+    draft = {"instructions": "Go.", "answer": "true", "tests": {"test.sh": "true"}}
+    source = write_lines(tmp_path / "a.jsonl", [draft, draft | {"workspace": {"image": "a/${KEY}@sha256:" + "0" * 64}}])
+    assert compendium.import_corpus("task", source, tmp_path / "data")["rejections"] == 1
+    import_example("open-questions/rows.jsonl", tmp_path / "judged")
+    compendium.lower(tmp_path / "judged", tmp_path / "out", target="harbor")
+    assert [path for path, data in tree(tmp_path / "out").items() if b"JUDGE_API_KEY" in data] == [
+        "tasks/rows-000000.plain/tests/docker-compose.yaml"
+    ]
+
+
 def test_the_pins_of_images_are_the_releases_that_are_tested():
     tested = set((ROOT / "constraints.txt").read_text().replace(" ;", "\n").splitlines())
     assert {pin for library in LIBRARIES.values() for pin in library.pins} - tested <= {"tomli==2.2.1"}

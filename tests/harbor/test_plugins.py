@@ -167,6 +167,8 @@ def test_what_cannot_work_is_one_message(serve, cli, monkeypatch, tmp_path):
     cli(*argv, *serve(adds).flags).refused("plug-ins", "`harbor` extra")
     (tmp_path / "config.yaml").write_text("task: {}")
     cli(*argv, "--agent", "nop", "--harbor-config", tmp_path / "config.yaml").refused("config.yaml", "'task'")
+    (tmp_path / "config.yaml").write_text("agent: {kwargs: {temperature: 2}}")
+    cli(*argv, "--agent", "nop", "--harbor-config", tmp_path / "config.yaml").refused("temperature", "as a flag")
     cli(*argv[:4], "--agent", "terminus-2").refused("--engine harbor")
     monkeypatch.setenv("PATH", str(Path(stock).parent / "nowhere"))
     cli(*argv, "--agent", "oracle").refused("`harbor` extra", "PATH")

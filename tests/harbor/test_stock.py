@@ -110,7 +110,7 @@ def test_no_agent_writes_its_own_reward_and_a_crash_writes_none(tmp_path):
         workspace,
         folder,
         "in-tests",
-        f"[ \"$A\" = '${{HOME}}' ] || exit; echo {shlex.quote(forger)} > a.sh; touch {ANSWER_PATH}",
+        f"[ \"$A\" = '${{HOME}}' ] || exit; pkill sleep; pkill -9 -f 'read -[r]'; echo {shlex.quote(forger)} > a.sh; touch {ANSWER_PATH}",
     )
     reads = "import json; print(json.load(open('/tests/grader.json'))['graders'][0]['settings']['outputs'][0])"
     variant(coded, folder, "reads-tests", f"printf '```\\n%s\\n```' {shlex.quote(reads)} > {ANSWER_PATH}")
@@ -201,5 +201,13 @@ def test_a_broken_task_is_no_score_and_images_are_files(tmp_path):
             == "0s"
         )
     trials = job(tmp_path / "jobs", "-p", tmp_path / "variants", "-a", "oracle")
-    faults = {"unpassable": ("invalid_task", None), "unready": ("infra_error", None)}
+    faults = {"unpassable": ("invalid_task", None), "unready": ("invalid_task", None)}
     assert {name: ending(trial) for name, trial in trials.items()} == faults | {"image": ("graded", 1)}
+
+
+def test_each_tested_step_has_its_own_containers_and_a_wrong_one_voids_nothing(tmp_path):
+    second = {"instructions": "Copy a to b.", "files": {"a": "1"}, "answer": "cp a b", "tests": {"test.sh": "cmp a b"}}
+    (task,) = lowered(tmp_path, {"steps": [TOUCH, second]})
+    variant(task, tmp_path / "variants", "half", "rm -rf /app; mkdir -p /app/a/b", "cp a b")
+    (trial,) = job(tmp_path / "jobs", "-p", tmp_path / "variants", "-a", "oracle").values()
+    assert (ending(trial), trial.verdict.metrics) == (("graded", 0.5), {"step_1": 0, "step_2": 1})

@@ -139,7 +139,7 @@ def test_harbor_tasks_of_one_step_and_of_two(tmp_path):
     result = compendium.import_corpus("auto", tmp_path / "tasks", tmp_path / "data")
     assert result["rejections_by_reason"] == {"malformed_row": 1, "unsupported_environment": 2}
     assert next(compendium.read_specs(tmp_path / "data")).steps[0].instructions == "Make /etc/a."
-    assert holds(tmp_path / "data", tmp_path) == 2
+    assert compendium.run(tmp_path / "tasks" / "two", tmp_path / "run", agent="oracle")["score"] == 1
 
 
 @pytest.mark.parametrize(
@@ -149,8 +149,9 @@ def test_our_own_export_comes_back_as_its_specs(example, tmp_path):
     import_example(example, tmp_path / "data")
     made = compendium.lower(tmp_path / "data", tmp_path / "export", target="harbor", encoding="all")
     result = compendium.import_corpus("harbor", tmp_path / "export" / "tasks", tmp_path / "again")
-    assert table(tmp_path / "again", "specs") == table(tmp_path / "data", "specs")
-    assert result["rejections_by_reason"] == {"duplicate": made["lowerings"] - result["specs"]}
+    again, first = ({row["id"]: row for row in table(tmp_path / name, "specs")} for name in ("again", "data"))
+    assert again == first
+    assert result["rejections_by_reason"].get("duplicate", 0) == result["rejections"] == made["lowerings"] - len(first)
 
 
 def test_an_export_that_was_edited_or_names_a_local_file_is_rejected(tmp_path):

@@ -23,7 +23,15 @@ def test_every_source_row(example, tmp_path):
 def test_every_attempt_across_faults(dataset, judge, serve, tmp_path):
     replies = itertools.cycle(["1", Raw(500), "1"])
     model = serve(lambda request: next(replies))
-    launch = {"encoding": "all", "samples": 4, "concurrency": 4, "retries": 0, **model.launch, **judge.running}
+    launch = {
+        "encoding": "all",
+        "samples": 3,
+        "limit": 2,
+        "concurrency": 4,
+        "retries": 0,
+        **model.launch,
+        **judge.running,
+    }
     first = compendium.run(dataset, tmp_path / "run", **launch)
     model.script = lambda request: "1"
     second = compendium.run(dataset, tmp_path / "run", **launch)

@@ -34,8 +34,10 @@ def test_a_verifier_that_is_not_installed(dataset, judge, tmp_path):
     for agent in ("oracle", "null"):
         assert "elsewhere" in compendium.run(broken, tmp_path / agent, agent=agent, **judge.judging)["first_fault"]
         assert outcomes(tmp_path / agent) == {("invalid_task", None)}
-    if export := exported(broken, tmp_path / "export", "harbor"):
-        verdict, reward = grade_in_task(next((export / "tasks").iterdir()), "1", tmp_path)
+    (task,) = (exported(broken, tmp_path / "export", "harbor", None) / "tasks").iterdir()
+    assert "needs_plugins" in (task / "task.toml").read_text()
+    if "sidecar" not in (task / "environment" / "docker-compose.yaml").read_text():
+        verdict, reward = grade_in_task(task, "1", tmp_path)
         assert (verdict["status"], reward) == ("invalid_task", None)
 
 
@@ -46,6 +48,8 @@ def test_a_hostile_reply(dataset, judge, tmp_path):
         {"task_id": spec.id, "encoding": encoding, "response": reply}
         for encoding in ("plain", "boxed", "json", "xml", "file", "tool_call", "state")
         for reply in (replies if len(spec.steps) == 1 and encoding != "state" else replies[-2:])
+        # The length of a reply is checked before its encoding is looked at.
+        if reply is not replies[-1] or encoding in ("json", "file", "state")
     ]
     compendium.grade(dataset, write_lines(tmp_path / "responses.jsonl", lines), tmp_path / "run", **judge.judging)
     assert {status for status, _ in outcomes(tmp_path / "run")} <= {"graded", "extraction_error"}

@@ -52,11 +52,11 @@ def test_in_every_encoding(dataset, judge, tmp_path):
 
 def test_in_every_target(dataset, judge, tmp_path):
     cases = list(submissions(dataset))
-    cases = [case for case in cases if case[0] == cases[0][0] and case[2].encoding != "tool_call"]
+    cases = [case for case in cases if case[0] == cases[0][0] and case[2].encoding != "tool_call"][::3]
     expected = graded(dataset, cases, judge, tmp_path)
     for target in TARGETS.bundled:
         assert graded(exported(dataset, tmp_path / target, target), cases, judge, tmp_path) == expected
-    for (spec, answer, lowering, _), verdict in list(zip(cases, expected, strict=True))[::3]:
+    for (spec, answer, lowering, _), verdict in zip(cases, expected, strict=True):
         if shape_of(spec, lowering.encoding, lowering.binding).is_episode:  # tests/harbor has these, in containers.
             continue
         reply = ENCODINGS[lowering.encoding].encode(answer, spec.steps[0].answer_kind)

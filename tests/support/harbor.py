@@ -84,6 +84,7 @@ def on_hosts_network(task):
     """So that its containers reach a server on loopback."""
     for path in task.glob("*/docker-compose.yaml"):
         compose = yaml.safe_load(path.read_text())
-        compose["services"]["main"]["network_mode"] = "host"
+        owner = "sidecar" if compose["services"]["main"].get("network_mode") == "service:sidecar" else "main"
+        compose["services"][owner]["network_mode"] = "host"
         path.unlink()
         path.write_text(yaml.safe_dump(compose))

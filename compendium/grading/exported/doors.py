@@ -22,7 +22,7 @@ from compendium.grading.tree import TooLarge, Tree, to_tar
 
 DOORS = "/doors"
 MACHINES = 3
-"""One for the agent's state, and two to make and test the oracle's."""
+"""For each verifier that runs tests: one for the agent's state, and two to make and test the oracle's."""
 FIRST_PROCESS = f"""\
 set -m; trap : HUP INT QUIT TERM USR1 USR2 PIPE ALRM; start=$PWD; cd {OUT}
 mkfifo new; exec 3<>new; mv new ask
@@ -103,7 +103,7 @@ class DoorMachine:
 class Doors:
     def __init__(self) -> None:
         self.passing_oracles: set[int] = set()
-        self._unused = iter(sorted(Path(DOORS).glob("*")))
+        self._unused = Path(DOORS).glob("*")
 
     @contextmanager
     def fresh(self, room: Room, libraries: bool) -> Iterator[DoorMachine]:

@@ -22,14 +22,18 @@ _AGENTS = ("/installed-agent", "/root/.nvm", "/root/.npm", "/root/.local/share/c
 _OVERHEAD = 64 << 20
 
 
-def most_bytes(room: Room) -> int:
+def _leeway(room: Room) -> int:
     """Where the whole disk is the state, it also holds the packages that an agent needs for itself."""
+    return 8 if "/" in room.roots else 1
+
+
+def most_bytes(room: Room) -> int:
     given = sum(len(entry.data) for entry in from_json(room.files).values() if entry)
-    return given + MOST_BYTES * (8 if "/" in room.roots else 1)
+    return given + MOST_BYTES * _leeway(room)
 
 
 def longest(room: Room) -> int:
-    return most_bytes(room) + _OVERHEAD
+    return most_bytes(room) + _OVERHEAD * _leeway(room)
 
 
 def _listing(room: Room, *unless: str) -> str:
@@ -67,17 +71,20 @@ def read_snapshot(data: bytes, room: Room, most: int) -> Tree:
     """As `Machine.changes`. Raises `TooLarge`, or `ValueError` if it is damaged."""
     if len(data) >= longest(room):
         raise TooLarge
+    entries = MOST_ENTRIES * _leeway(room)
     listed, _, archive = (b"\0" + data).partition(b"\0\0")
     try:
-        tree = from_tar(io.BytesIO(archive), "/", lambda path: True, most)
+        tree = from_tar(io.BytesIO(archive), "/", lambda path: True, most, entries)
     except (tarfile.TarError, OverflowError, RecursionError) as error:
         raise ValueError(str(error)) from None
     was = {line.partition(b" ")[2].decode(errors="surrogateescape"): line[:1] for line in listed.split(b"\0")[1:]}
     for path, kind in was.items():
         if entry := tree.get(path):
             tree[path] = entry._replace(data=OF_IMAGE) if (kind, entry.kind) == (b"d", "folder") else entry
-        elif (above := tree.get(posixpath.dirname(path))) and above.kind == "folder":
+        elif (
+            (above := tree.get(folder := posixpath.dirname(path))) and above.kind == "folder"
+        ) or folder in room.roots:
             tree[path] = None
-    if len(tree) > MOST_ENTRIES:
+    if len(tree) > entries:
         raise TooLarge
     return {path: entry for path, entry in tree.items() if not entry or entry.kind != "unread"}

@@ -23,6 +23,8 @@ ANSWER_PATH = f"/logs/artifacts/{ANSWER_FILE}"
 KEPT = "/kept"
 """In the sidecar: a folder for each step, from 1, with the files below and the answer file."""
 SNAPSHOT, RECORD = "snapshot", "record.json"
+COLLECTED = "collected"
+"""Says that the agent's container was there to hand its work over."""
 NEVER_RAN = "never-ran"
 """Left beside the answer file by an agent whose limits gave it no turn in a step."""
 LONGEST_ANSWER = 4 * (MAX_REPLY_CHARS + 2)
@@ -80,6 +82,8 @@ def read_kept(folder: Path, graders: Sequence[Grader], has_files: bool) -> tuple
         except (OSError, ValueError):
             raise Fault("sidecar_failed", f"the sidecar kept nothing of step {number}") from None
         raise_stored(record["fault"])
+        if not record["is_collected"]:
+            raise Fault("sandbox_failed", f"the agent's container handed nothing over after step {number}")
         if record["never_ran"]:
             break
         reply = read_reply(step / ANSWER_FILE)._replace(calls=tuple(map(tuple, record["calls"])))

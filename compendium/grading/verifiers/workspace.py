@@ -128,6 +128,8 @@ class Command:
     def __post_init__(self) -> None:
         if not 0 < self.seconds <= 86_400 or not self.run.strip():
             raise ValueError("run must be a command, and seconds at most 86,400")
+        if not all(name.isidentifier() for name in self.packages):
+            raise ValueError("packages must be names of Python modules")
 
     def check(self, context: Context) -> None:
         if self.run == Command.run and "test.sh" not in context.files:

@@ -9,6 +9,7 @@ import tomllib
 from collections.abc import Mapping
 from typing import Any
 
+from compendium.grading.verifiers.workspace import HOOKS
 from compendium.ingest.builders.parts import Files, Task, deferred, drafted, under, verifier
 from compendium.ingest.rejected import Rejected
 from compendium.spec.portable import exported_spec, is_export
@@ -93,11 +94,16 @@ def _step(files: Files, own: Files, config: Mapping[str, Any]) -> Task:
         raise Rejected("missing_gold", "it has no tests/test.sh")
     variables = [f"{name}={value}" for name, value in given.get("env", {}).items()]
     run = shlex.join([*(["env", *variables] if variables else ()), "bash", "/tests/test.sh"])
+    # What would take over the tests is dropped from an agent's work, unless it is the work.
+    wanted = text(own, "instruction.md").encode() + b"".join(data for data, _ in under(own, "solution").values())
+    protected = [name for name in HOOKS if name.rpartition("*")[2].encode() not in wanted]
     return {
         "instructions": _CANARY.sub("", text(own, "instruction.md")),
         "tests": drafted(tests),
         "answer": oracle(under(own, "solution")),
-        "verifier": verifier("command", run=run, reward="file", seconds=float(given.get("timeout_sec", 600))),
+        "verifier": verifier(
+            "command", run=run, reward="file", protected=protected, seconds=float(given.get("timeout_sec", 600))
+        ),
     }
 
 

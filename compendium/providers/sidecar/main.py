@@ -13,7 +13,15 @@ from pathlib import Path
 from typing import TypeVar
 
 from compendium.grading.exported.snapshots import OUT
-from compendium.grading.exported.submissions import KEPT, LONGEST_ANSWER, NEVER_RAN, RECORD, SNAPSHOT, read_file
+from compendium.grading.exported.submissions import (
+    COLLECTED,
+    KEPT,
+    LONGEST_ANSWER,
+    NEVER_RAN,
+    RECORD,
+    SNAPSHOT,
+    read_file,
+)
 from compendium.grading.reply import ANSWER_FILE
 from compendium.providers.sidecar import PORT
 from compendium.providers.sidecar.episode import Episode, Opener, provided
@@ -42,6 +50,7 @@ async def _keep(episode: Episode, stack: AsyncExitStack, step: int) -> None:
         if (data := _take(name, most)) is not None:
             (folder / name).write_bytes(data)
     record = await episode.end_step(_take(NEVER_RAN, 0) is not None)
+    record["is_collected"] = _take(COLLECTED, 0) is not None
     if step == len(episode.plan["control"]):
         with suppress(Exception):  # A server may hold only one session.
             await stack.aclose()

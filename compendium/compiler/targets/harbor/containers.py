@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -24,6 +24,8 @@ DEFAULT_IMAGE = "python:3.12-slim-bookworm@sha256:d50fb7611f86d04a3b0471b46d7557
 COMPOSE, SIDECAR = "docker-compose.yaml", "sidecar"
 # Harbor's first process ignores the polite signal, and would be waited for for ten seconds.
 _AT_ONCE = {"stop_grace_period": "0s"}
+# Harbor's own is a `sleep`, which an agent may end among others.
+_LASTING = "trap : HUP INT QUIT TERM USR1 USR2 PIPE ALRM; while :; do read -r || sleep 1; done"
 
 
 def checked_image(image: str) -> str:
@@ -65,6 +67,10 @@ def _variables(pairs: Iterable[str]) -> dict[str, str]:
     return {name: _literal(value) for name, _, value in (pair.partition("=") for pair in pairs)}
 
 
+def _from_host(names: Iterable[str]) -> dict[str, str]:
+    return {name: f"${{{name}:-}}" for name in names}
+
+
 def _shown(source: str, target: str) -> dict[str, Any]:
     return {"type": "bind", "source": source, "target": target, "read_only": True, "bind": {"selinux": "z"}}
 
@@ -87,7 +93,7 @@ def is_served(spec: TaskSpec) -> bool:
     return any(tools.served_by in SERVED for tools in spec.requirements.tools)
 
 
-def _sidecar(spec: TaskSpec, shape: Shape, image: Image, builds: bool) -> dict[str, Any]:
+def _sidecar(spec: TaskSpec, image: Image, builds: bool) -> dict[str, Any]:
     archive, module = ("tools", "environments.sidecar") if is_served(spec) else ("grader", "providers.sidecar.main")
     start = f"import sys; sys.path.insert(0, '{TASK}/{archive}.zip'); from compendium.{module} import main; main()"
     given = variables("user") * spec.requirements.user
@@ -95,44 +101,54 @@ def _sidecar(spec: TaskSpec, shape: Shape, image: Image, builds: bool) -> dict[s
     return image.service(builds=builds) | {
         "entrypoint": ["bash", "-c", f'python3 -I -c "$$0"; touch {OUT}/sidecar-ended', start],
         "user": "root",
-        # Its tools are on the agent's own loopback, whatever network the launch gives the agent.
-        "network_mode": "service:main" if shape.has_tools else "none",
-        "environment": {name: f"${{{name}:-}}" for name in given},
+        "environment": _from_host(given),
         "volumes": [_shown("../tests", TASK), f"out:{OUT}"],
     }
 
 
+def _environment(room: Room) -> dict[str, Any]:
+    """As our own runner starts a container."""
+    has_own = bool(room.image or room.build)
+    given = {"user": "root", "environment": ({} if has_own else ENVIRONMENT) | _variables(room.env)}
+    return given | ({"working_dir": _literal(room.workdir)} if room.workdir != "/" else {})
+
+
 def for_agent(spec: TaskSpec, shape: Shape, room: Room, main: Image, sidecar: Image) -> bytes:
-    own = main.service() | {"user": "root", "environment": _variables(room.env)}
-    own |= {"working_dir": _literal(room.workdir)} if room.workdir != "/" else {}
-    own |= {"entrypoint": [], "volumes": [_shown("./compendium", OURS), f"out:{OUT}"]}
-    return _compose({"main": own, SIDECAR: _sidecar(spec, shape, sidecar, sidecar != main)}, ["out"])
+    own, beside = main.service() | _environment(room), _sidecar(spec, sidecar, sidecar != main)
+    own |= {"entrypoint": ["bash", "-c", _LASTING], "stdin_open": True}
+    own["volumes"] = [_shown("./compendium", OURS), f"out:{OUT}"]
+    if room.workdir != "/" and not (room.image or room.build):  # Harbor can run nothing once this folder is gone.
+        own["volumes"].append({"type": "volume", "target": _literal(room.workdir)})
+    # The two share a loopback. The network is the agent's, so that a launch can limit it, unless the sidecar still
+    # needs it once the agent's container has stopped.
+    if outside_servers(spec):
+        own["network_mode"] = f"service:{SIDECAR}"
+    else:
+        beside["network_mode"] = "service:main" if shape.has_tools else "none"
+    return _compose({"main": own, SIDECAR: beside}, ["out"])
 
 
 def _machine(room: Room) -> dict[str, Any]:
-    """As our own runner starts a container."""
     has_own = bool(room.image or room.build)
-    machine = {
+    machine = _environment(room) | {
         "entrypoint": ["bash", "-c", _literal(FIRST_PROCESS)],
-        "user": "root",
-        "environment": ({} if has_own else ENVIRONMENT) | _variables(room.env),
         "cap_drop": ["NET_RAW", "MKNOD"] if has_own else ["ALL"],
         "mem_limit": f"{room.memory_mb}m",
         "memswap_limit": f"{room.memory_mb}m",
         "pids_limit": 1024 if has_own else 256,
     }
-    machine |= {"working_dir": _literal(room.workdir)} if room.workdir != "/" else {}
     return machine | ({} if room.network else {"network_mode": "none"})
 
 
-def for_verifier(room: Room, main: Image, machine: Image | None, online: bool) -> bytes:
-    """`machine` is the image that a workspace's tests run in, if it has any."""
-    numbers = range(1, MACHINES + 1) if machine else ()
+def for_verifier(room: Room, main: Image, machine: Image, tested: int, needs: Container[str]) -> bytes:
+    """`machine` is the image that a workspace's tests run in, and `tested` how many verifiers have any."""
+    numbers, online = range(1, MACHINES * tested + 1), "judge" in needs or "sandbox" in needs
     shown = [_shown("./test.sh", f"{TESTS}/test.sh"), _shown(".", f"{TESTS}/task")]
     own = main.service("../environment") | {"volumes": [*shown, *(f"door-{n}:{DOORS}/{n}" for n in numbers)]}
+    # Harbor would put a key of `verifier.env` on Docker's command line.
+    own |= {"environment": _from_host(variables("judge"))} if "judge" in needs else {}
     services = {"main": own | ({} if online else {"network_mode": "none"})}
     for n in numbers:
-        assert machine
         image = machine.service("../environment", builds=n == 1 and machine != main)
         services[f"machine-{n}"] = image | _machine(room) | {"volumes": [f"door-{n}:{OUT}"]}
     return _compose(services, (f"door-{n}" for n in numbers))

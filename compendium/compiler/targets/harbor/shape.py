@@ -42,9 +42,7 @@ def has_image(task: PublicTask | TaskSpec) -> bool:
 
 def beyond_stock(spec: TaskSpec, encoding: str) -> list[str]:
     """Why only our plug-ins can run it."""
-    verifiers = [spec.verifier_for(encoding, step) for step in range(len(spec.steps))]
-    kinds = [one.kind for one in verifiers]
-    kinds += [part["kind"] for one in verifiers if one.kind == "combined" for part in one.settings.get("parts", ())]
+    kinds = [one.kind for step in range(len(spec.steps)) for one in spec.verifier_for(encoding, step).leaves()]
     outside = [f"the verifier {kind!r}" for kind in kinds if kind not in VERIFIERS.bundled]
     outside += [f"the encoding {encoding!r}"] * (encoding != SOURCE and encoding not in ENCODINGS.bundled)
     reasons = []

@@ -18,26 +18,33 @@ from compendium.compiler.targets.harbor.shape import Shape, beyond_stock, shape_
 from compendium.grading.bundle import grader_version, grader_zip
 from compendium.grading.exported import snapshots
 from compendium.grading.exported.asking import variables
-from compendium.grading.exported.submissions import ANSWER_PATH, KEPT, NEVER_RAN
+from compendium.grading.exported.submissions import ANSWER_PATH, COLLECTED, KEPT, NEVER_RAN
 from compendium.grading.exported.verifier import IN_CONTAINER
 from compendium.grading.libraries import LIBRARIES
-from compendium.grading.machines import Room
+from compendium.grading.machines import LONG_AGO, Room
 from compendium.grading.reply import ANSWER_FILE
 from compendium.grading.tree import from_json, to_tar
+from compendium.grading.verdict import infra_error, invalid_task
 from compendium.providers.sidecar import PORT
 from compendium.providers.sidecar.main import keep_command
 from compendium.resources import resource
 from compendium.spec.lowering import Lowering
 from compendium.spec.portable import checksum, step_folder, step_name, stored_json
-from compendium.spec.rooms import WORKSPACE_TOOLS, oracle_calls, oracle_commands, room_of
+from compendium.spec.rooms import WORKSPACE_TOOLS, oracle_calls, oracle_commands, room_of, tree_of
 from compendium.spec.task import TaskSpec
 
+_NEXT = ".compendium-step"
 _WHOLE_PACKAGE = ("errors.py", "spec/*.py", "compiler/bindings.py", "compiler/__init__.py", "environments/**/*.py")
 _SERVER_LIBRARIES = {"mcp": "mcp", "openenv": "aiohttp", "browser": "playwright"}
 
 
 def _toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _failed(command: str, network: bool) -> str:
+    """The verdict of a set-up command that fails. With a network, the cause may be anywhere."""
+    return json.dumps((infra_error if network else invalid_task)("setup_failed", f"`{command[:80]}` failed").to_json())
 
 
 def _control(spec: TaskSpec, shape: Shape) -> list[list[tuple[str, str]]]:
@@ -57,11 +64,16 @@ class TaskWriter:
             trim_blocks=True,
             auto_reload=False,
         )
-        self._templates.filters |= {"toml": _toml, "shell": shlex.quote}
+        self._templates.filters |= {"toml": _toml, "shell": shlex.quote, "failed": _failed}
         self._templates.globals |= {"answer_path": ANSWER_PATH, "ours": snapshots.OURS, "out": snapshots.OUT}
         self._templates.globals |= {"kept": KEPT, "port": PORT, "sidecar": SIDECAR, "never_ran": NEVER_RAN}
-        self._templates.globals |= {"judge_variables": variables("judge"), "in_container": IN_CONTAINER}
-        self._templates.globals |= {"step_name": step_name, "keep_command": keep_command}
+        self._templates.globals |= {"judge_model": variables("judge")[1], "in_container": IN_CONTAINER}
+        self._templates.globals |= {
+            "next": _NEXT,
+            "collected": COLLECTED,
+            "step_name": step_name,
+            "keep_command": keep_command,
+        }
         self.compiler, self._base, self._shared = compiler, containers.checked_image(image), SharedFiles()
         self._fixed, self._image = lru_cache(256)(self._render), lru_cache(256)(self._image_with)
         self._words = {"words": compiler.words.replaced} if compiler.words.replaced else {}
@@ -71,7 +83,7 @@ class TaskWriter:
 
     def _image_with(self, modules: frozenset[str]) -> Image:
         """The base image, with these libraries."""
-        if not modules:
+        if not (modules := frozenset(filter(str.isidentifier, modules))):  # Any other name is for the grader to refuse.
             return Image(self._base)
         pins = sorted({pin for name in modules for pin in (LIBRARIES[name].pins if name in LIBRARIES else [name])})
         text = self._render("Dockerfile", image=self._base, modules=sorted(modules), pins=pins)
@@ -88,12 +100,17 @@ class TaskWriter:
         grading, room = self._image(libraries | packages), room_of(spec.public()) if shape.is_episode else None
         if room:
             self._episode(folder, spec, shape, room, grading, needs)
+        elif "judge" in needs:  # The agent's container is not to have the judge's key.
+            self._contexts(folder, [grading])
+            self._shared.place(f"{folder}/environment/{COMPOSE}", containers.for_plain(Image(self._base)))
+            self._shared.place(f"{folder}/tests/{COMPOSE}", containers.for_verifier(Room(), grading, grading, 0, needs))
         else:
             self._shared.place(f"{folder}/environment/{COMPOSE}", containers.for_plain(grading))
             for path, (data, _) in grading.context.items():
                 self._shared.place(f"{folder}/environment/{path}", data)
         workspace = spec.requirements.workspace
-        settings: dict[str, Any] = {"shape": shape, "needs": needs, "steps": len(steps), "base": self._base}
+        settings: dict[str, Any] = {"shape": shape, "needs": needs, "base": self._base}
+        settings["steps"] = tuple(bool(step.files) for step in spec.steps)
         settings |= {"image": workspace and workspace.image, "memory_mb": workspace and workspace.memory_mb}
         about = self._render("task.toml", lowering=lowering, reasons=reasons, shape=shape)
         write(f"{folder}/task.toml", about + self._fixed("settings.toml", **settings))
@@ -101,8 +118,8 @@ class TaskWriter:
         self._tests(folder, spec, lowering, shape, {"needs": sorted(needs), "instructions": checksums}, room)
         return reasons
 
-    def _contexts(self, folder: str, images: Iterable[Image | None]) -> None:
-        for image in {image.name: image for image in images if image}.values():
+    def _contexts(self, folder: str, images: Iterable[Image]) -> None:
+        for image in {image.name: image for image in images}.values():
             for path, (data, runs) in image.context.items():
                 self._shared.place(with_folder(f"{folder}/environment/{image.folder}/{path}"), data, runs)
 
@@ -115,14 +132,17 @@ class TaskWriter:
             own = Image.built({file.path: (file.read(), file.executable) for file in workspace.build_context})
         modules = {module for kind, module in _SERVER_LIBRARIES.items() if kind in served}
         sidecar, main = self._image(frozenset(modules and {*modules, "orjson", "pydantic"})), own or Image(self._base)
-        machine = None
-        if "machine" in needs:
-            wanted = (name for check in spec.private.checks for name in check.verifier.settings.get("packages", ()))
-            machine = own or self._image(frozenset(wanted))
+        tested = [
+            one
+            for check in spec.private.checks
+            for one in check.verifier.leaves()
+            if "machine" in one.requirements()[0]
+        ]
+        machine = own or self._image(frozenset(name for one in tested for name in one.settings.get("packages", ())))
         self._contexts(folder, [main, sidecar, grading, machine])
-        place, online = self._shared.place, bool(needs & {"judge", "sandbox"})
+        place = self._shared.place
         place(f"{folder}/environment/{COMPOSE}", containers.for_agent(spec, shape, room, main, sidecar))
-        place(f"{folder}/tests/{COMPOSE}", containers.for_verifier(room, grading, machine, online))
+        place(f"{folder}/tests/{COMPOSE}", containers.for_verifier(room, grading, machine, len(tested), needs))
         if modules:
             place(f"{folder}/tests/tools.zip", grader_zip(*_WHOLE_PACKAGE))
         self._helpers(f"{folder}/environment/compendium", spec, shape, room)
@@ -148,12 +168,10 @@ class TaskWriter:
     def _step(self, folder: str, spec: TaskSpec, encoding: str, shape: Shape, step: int) -> int:
         if inner := step_folder(spec, step):
             os.makedirs(folder := f"{folder}/{inner}")
-        for file in spec.steps[step].files if step else ():
-            # Harbor would run a file of this name.
-            path = f"{folder}/workdir/{file.path}" if file.path != "setup.sh" else f"{folder}/workdir/.setup.sh.given"
-            write(with_folder(path), file.read(), file.executable)
-            if file.path == "setup.sh":
-                write(f"{folder}/workdir/setup.sh", b"exec mv -f .setup.sh.given setup.sh\n")
+        if step and spec.steps[step].files:  # Harbor's own upload fails where the agent has left a folder in the way.
+            tree = tree_of(spec.steps[step].files, room_of(spec.public()).workdir, LONG_AGO)
+            write(with_folder(f"{folder}/workdir/{_NEXT}.tar"), to_tar(tree))
+            write(f"{folder}/workdir/{_NEXT}.sh", self._render("next.sh", paths=list(tree)))
         write(f"{folder}/instruction.md", prompt := instruction(self.compiler, spec, encoding, shape, step).encode())
         if (reply := oracle_reply(spec, encoding, step)) is not None:
             commands = []
@@ -183,5 +201,9 @@ class TaskWriter:
         write(f"{folder}/tests/grader.json", f'{json.dumps(stored)[:-1]}, "spec": {stored_json(spec)}}}'.encode())
         for file in {file.sha256: file for file in spec.files() if file.uri}.values():
             self._shared.place(with_folder(f"{folder}/tests/files/{file.sha256}"), file.read())
-        self._shared.place(f"{folder}/tests/test.sh", self._fixed("test.sh", is_episode=shape.is_episode), True)
+        self._shared.place(
+            f"{folder}/tests/test.sh",
+            self._fixed("test.sh", is_episode=shape.is_episode, is_judged="judge" in more["needs"]),
+            True,
+        )
         self._shared.place(f"{folder}/tests/grader.zip", grader_zip())
