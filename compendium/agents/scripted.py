@@ -46,15 +46,19 @@ class Script:
         return text_of(self._left.popleft()), not self._left
 
 
+def said_by(reply: Reply, kind: str) -> list[Message]:
+    """The messages of an agent that gives this reply in one step."""
+    actions = reply.calls if kind == "state" else _writes(reply)
+    return [_message("", actions), _message(reply.text)] if actions else [_message(reply.text, reply.calls)]
+
+
 def oracle_messages(spec: TaskSpec, encoding: str) -> list[Message] | None:
     """None if some step has no known solution."""
     messages = []
     for number, step in enumerate(spec.steps):
         if (reply := oracle_reply(spec, encoding, number)) is None:
             return None
-        if actions := reply.calls if step.answer_kind == "state" else _writes(reply):
-            messages.append(_message("", actions))
-        messages.append(_message(reply.text, () if actions else reply.calls))
+        messages += said_by(reply, step.answer_kind)
     return messages
 
 

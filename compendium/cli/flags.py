@@ -4,6 +4,10 @@ from argparse import Action, ArgumentParser
 from typing import Any
 
 
+def listed(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",") if word.strip()]
+
+
 def add_output(parser: ArgumentParser, name: str, required: bool = True) -> None:
     parser.add_argument("-o", "--output", required=required, metavar=name, help="the folder or fsspec URL to write")
     parser.add_argument("-q", "--quiet", dest="progress", action="store_false", default=True, help="show no progress")
@@ -26,13 +30,21 @@ def add_encodings(parser: ArgumentParser) -> None:
         help="plain, boxed, json, xml, file, tool_call, state, source, or all, which leaves out source "
         "(default: an export's, or the first that carries the task)",
     )
+    about = "draw one encoding, a phrasing and an order of choices for each task. --encoding may weigh: plain=3,boxed"
+    parser.add_argument("--vary", type=int, metavar="SEED", help=about)
+    parser.add_argument("--epoch", type=int, metavar="N", help="another draw from the same seed (default: 0)")
     add_words(parser)
 
 
-def add_grading(parser: ArgumentParser) -> None:
+def add_sandbox(parser: ArgumentParser) -> Any:
     code = parser.add_argument_group("for tasks that run code or have an environment")
     code.add_argument("--sandbox", metavar="NAME", help="bubblewrap or docker (default: the first that works)")
     code.add_argument("--sandbox-image", metavar="IMAGE", help="for Docker: an image with Python 3.10 or later")
+    return code
+
+
+def add_grading(parser: ArgumentParser) -> None:
+    code = add_sandbox(parser)
     code.add_argument(
         "--binding",
         metavar="NAME",
@@ -40,6 +52,10 @@ def add_grading(parser: ArgumentParser) -> None:
     )
     add_servers(code)
     parser.add_argument("--group-reward", metavar="NAME", help="advantage, normalized, majority or brevity")
+    add_judge(parser)
+
+
+def add_judge(parser: ArgumentParser) -> None:
     judge = parser.add_argument_group("for tasks that need a judge")
     judge.add_argument("--judge-model", metavar="NAME")
     judge.add_argument("--judge-base-url", metavar="URL", help="an OpenAI-style endpoint")

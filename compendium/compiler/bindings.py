@@ -7,11 +7,10 @@ from compendium.errors import CompendiumError, nearest
 from compendium.grading.registry import RegistryError
 from compendium.providers import PROVIDERS
 from compendium.providers.toolset import function
+from compendium.spec.lowering import BINDINGS as BINDINGS
 from compendium.spec.public import PublicTask, ToolInterface
 from compendium.spec.task import TaskSpec
 
-BINDINGS = ("none", "provider", "browser", "files", "simulator", "sandbox")
-"""Cheapest first. From `provider` on, each also has the task's own tools."""
 WITH_SHELL = ("simulator", "sandbox")
 WITH_FILES = ("files", *WITH_SHELL)
 SERVED = ("mcp", "openenv", "browser")

@@ -28,11 +28,14 @@ def lower(
     binding: str | None = None,
     base_image: str | None = None,
     words: PathLike | None = None,
+    vary: int | None = None,
+    epoch: int | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
     """Write each task of `dataset` in each encoding, in `target`'s format, and return the counts.
 
-    The export holds a copy of the dataset, so it runs and grades once the original is gone.
+    The export holds a copy of the dataset, so it runs and grades once the original is gone. With the seed `vary`,
+    each task has one encoding, phrasing and order of choices, drawn anew for each `epoch`.
     """
     try:
         write = TARGETS[target]
@@ -40,7 +43,7 @@ def lower(
         raise CompendiumError(f"--target: {error}") from None
     source, folder = Dataset.open(dataset), Location.of(output)
     check_name(binding)
-    compiler = Compiler.for_dataset(source, encoding, words, lambda spec: binding or cheapest(spec))
+    compiler = Compiler.for_dataset(source, encoding, words, lambda spec: binding or cheapest(spec), vary, epoch)
     written: Counter[str] = Counter()
     skipped: Counter[str] = Counter()
 
@@ -63,11 +66,7 @@ def lower(
             "by_encoding": dict(written),
             "skipped": dict(skipped),
         }
-        how: dict[str, Any] = {
-            "dataset": source.identity(),
-            "encodings": compiler.encodings,
-            "words": compiler.words.table,
-        }
+        how = {"dataset": source.identity()} | compiler.settings()
         how |= {"binding": binding} if binding else {}
         write_manifest(stage, new_manifest("export", **counts, **about, **how))
     return {"export": str(folder), "specs": source.manifest["specs"]} | counts | about

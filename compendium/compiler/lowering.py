@@ -7,6 +7,7 @@ from typing import Any
 
 from compendium.compiler.bindings import cheapest, is_plain, refuse, tools_of, unmet
 from compendium.compiler.prompts import image_part, messages_for
+from compendium.compiler.varying import Varying, split_weights
 from compendium.compiler.words import Words, read_words
 from compendium.errors import CompendiumError
 from compendium.grading.encodings import ENCODINGS, STATE, TOOL_CALL
@@ -19,6 +20,7 @@ from compendium.spec.public import Step
 from compendium.spec.rooms import oracle_calls
 from compendium.spec.tags import RESULT
 from compendium.spec.task import TaskSpec
+from compendium.spec.variants import as_shown, phrasing_of
 from compendium.store.dataset import Dataset
 from compendium.store.location import PathLike
 
@@ -88,26 +90,57 @@ class Compiler:
         encodings: str | Sequence[str] | None = None,
         words: Mapping[str, Any] | None = None,
         bind: Bind = cheapest,
+        varying: Varying | None = None,
     ) -> None:
-        self.encodings = None if encodings is None else encoding_names(encodings)
+        names, weights = split_weights(encodings) if encodings is not None else (["all"] * bool(varying), {})
+        if weights and not varying:
+            raise CompendiumError("Weights of encodings are for --vary SEED. Give that, or leave them out.")
+        self.encodings = None if encodings is None and not varying else encoding_names(names)
         """None gives each task the first encoding that can carry it."""
+        self.varying = varying and varying._replace(weights=weights or varying.weights)
+        if self.encodings and self.varying:
+            self.encodings = [name for name in self.encodings if self.varying.weights.get(name, 1)]
+            if SOURCE in self.encodings or not self.encodings:
+                raise CompendiumError("--vary needs an encoding with a weight above 0, and cannot vary `source`.")
         self.words, self.bind = Words(words), bind
 
     @classmethod
     def for_dataset(
-        cls, dataset: Dataset, encoding: str | Sequence[str] | None, words: PathLike | None, bind: Bind = cheapest
+        cls,
+        dataset: Dataset,
+        encoding: str | Sequence[str] | None,
+        words: PathLike | None,
+        bind: Bind = cheapest,
+        vary: int | None = None,
+        epoch: int | None = None,
     ) -> "Compiler":
         """What is not given comes from the export that holds the dataset, if one does."""
         export = dataset.export or {}
+        varying = Varying(**export["vary"]) if export.get("vary") else None if vary is None else Varying(vary)
+        if varying:
+            seed, weights = varying.seed if vary is None else vary, varying.weights if encoding is None else {}
+            varying = Varying(seed, varying.epoch if epoch is None else epoch, weights)
+        elif epoch is not None:
+            raise CompendiumError("--epoch goes with --vary SEED. Give that, or leave it out.")
         return cls(
             export.get("encodings") if encoding is None else encoding,
             read_words(words) if words else export.get("words"),
             bind,
+            varying,
         )
+
+    def settings(self) -> dict[str, Any]:
+        """What an export or a run keeps, so that its prompts can be made again."""
+        varied = {"vary": self.varying._asdict()} if self.varying else {}
+        return {"encodings": self.encodings, "words": self.words.table} | varied
 
     def encodings_of(
         self, spec: TaskSpec, skipped: Counter[str] | None = None, why_not: Refusal | None = None
     ) -> list[str]:
+        if self.varying and skipped is not None:  # A task that has one encoding has lost nothing.
+            return self.encodings_of(spec, None, why_not) or Compiler(self.encodings, None, self.bind).encodings_of(
+                spec, skipped, why_not
+            )
         binding, kinds = self.bind(spec), {step.answer_kind for step in spec.steps}
         usable, last_reason = [], ""
         for name in self.encodings or [*[TOOL_CALL] * ("action" in kinds), *ENCODINGS.bundled]:
@@ -124,13 +157,14 @@ class Compiler:
             last_reason = last_reason if unfit else reason or ""
         if skipped is not None and self.encodings is None:
             skipped[last_reason or "no encoding carries its answer"] += 1
-        return usable
+        return [self.varying.encoding(spec, usable)] if self.varying and usable else usable
 
     def check(self, spec: TaskSpec, encoding: str) -> None:
         """Raises now if the prompt could not be rendered later."""
         for step in spec.steps:
             if encoding != SOURCE and step.answer_kind != "state":
-                self.words.ask(encoding, step.answer_kind, ANSWER_FILE)
+                for phrasing in range(self._phrasings(spec, encoding) if self.varying else 1):
+                    self.words.ask(encoding, step.answer_kind, ANSWER_FILE, phrasing)
             for image in step.images:
                 image_part(image)
 
@@ -142,14 +176,25 @@ class Compiler:
             refuse(spec, unmet(spec, self.bind(spec)))
         return (self.lower(spec, name, digest) for name in self.encodings_of(spec, skipped, why_not))
 
-    def lower(self, spec: TaskSpec, encoding: str, digest: str) -> Lowering:
+    def _phrasings(self, spec: TaskSpec, encoding: str) -> int:
+        kinds = {step.answer_kind for step in spec.steps} - {"state"}
+        return max((len(self.words.phrasings(encoding, kind)) for kind in kinds), default=1)
+
+    def lower(self, spec: TaskSpec, encoding: str, digest: str, variant: str | None = None) -> Lowering:
+        """Its replies are graded by `as_shown(spec, lowering.variant)`. A `variant` that is given is not drawn."""
+        if variant is None:
+            varies = self.varying and encoding != SOURCE
+            variant = self.varying.variant(spec, self._phrasings(spec, encoding)) if self.varying and varies else ""
+        spec, phrasing = (as_shown(spec, variant), phrasing_of(variant)) if variant else (spec, 0)
         binding, steps = self.bind(spec), range(len(spec.steps))
         is_episode = binding != "none" or spec.requirements.user
         offered = tools_of(spec.public(), binding, encoding) if is_episode or encoding == "file" else []
-        first, *later = (self._prompt(spec, encoding, step, offered) for step in steps)
+        first, *later = (self._prompt(spec, encoding, step, offered, phrasing) for step in steps)
         turns = _EPISODE_TURNS if is_episode else _FILE_TURNS if encoding == "file" else 1
         return Lowering(
-            id=f"{spec.id}.{encoding}" + (f".{binding}" if binding not in ("none", cheapest(spec)) else ""),
+            id=f"{spec.id}.{encoding}"
+            + (f".{binding}" if binding not in ("none", cheapest(spec)) else "")
+            + (variant and f".{variant}"),
             task_id=spec.id,
             task_digest=digest,
             encoding=encoding,
@@ -159,25 +204,28 @@ class Compiler:
             limits={"max_turns": turns * len(steps)},
             tags=(*spec.tags, f"{RESULT}:{encoding}"),
             later=tuple(later),
+            variant=variant,
         )
 
-    def _prompt(self, spec: TaskSpec, encoding: str, step: int, offered: list[dict[str, Any]]) -> dict[str, Any]:
+    def _prompt(
+        self, spec: TaskSpec, encoding: str, step: int, offered: list[dict[str, Any]], phrasing: int
+    ) -> dict[str, Any]:
         if encoding in (TOOL_CALL, SOURCE):
             offered = offered + [function.described() for function in spec.steps[step].functions]
         return {
-            "messages": self.messages(spec, encoding, step=step),
+            "messages": self.messages(spec, encoding, ANSWER_FILE, step, phrasing),
             "tools": [{"type": "function", "function": function} for function in offered],
             "fresh": not spec.steps[step].needs_conversation,
         }
 
     def messages(
-        self, spec: TaskSpec, encoding: str, answer_path: str = ANSWER_FILE, step: int = 0
+        self, spec: TaskSpec, encoding: str, answer_path: str = ANSWER_FILE, step: int = 0, phrasing: int = 0
     ) -> list[dict[str, Any]]:
         asked = spec.steps[step]
         if encoding == SOURCE and (rule := spec.private.checks[step].source_rule):
             earlier = asked.messages if rule.messages is None else rule.messages
             return [*(turn.for_chat() for turn in earlier), {"role": "user", "content": rule.prompt}]
-        return messages_for(asked, encoding, self.words, answer_path)
+        return messages_for(asked, encoding, self.words, answer_path, phrasing)
 
 
 def nothing_to_lower(dataset: Dataset, skipped: Counter[str]) -> CompendiumError:

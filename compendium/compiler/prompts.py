@@ -15,20 +15,27 @@ from compendium.spec.public import Step
 _IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
 
-def image_part(image: File) -> dict[str, Any]:
+def image_type(image: File) -> str:
     data = image.read()
     kind = next((kind for magic, kind in _IMAGE_TYPES.items() if data.startswith(magic)), None)
     if kind is None:
         raise CompendiumError(f"The image {image.path} is no PNG, JPEG, GIF or WebP. Convert it, and import again.")
-    return {"type": "image_url", "image_url": {"url": f"data:image/{kind};base64,{base64.b64encode(data).decode()}"}}
+    return kind
 
 
-def messages_for(step: Step, encoding: str, words: Words, answer_path: str = ANSWER_FILE) -> list[dict[str, Any]]:
+def image_part(image: File) -> dict[str, Any]:
+    url = f"data:image/{image_type(image)};base64,{base64.b64encode(image.read()).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def messages_for(
+    step: Step, encoding: str, words: Words, answer_path: str = ANSWER_FILE, phrasing: int = 0
+) -> list[dict[str, Any]]:
     options = "\n".join(f"{letter}. {text}" for letter, text in zip(LETTERS, step.choices, strict=False))
     if step.functions and encoding != TOOL_CALL:
         listed = (json.dumps(function.described(), ensure_ascii=False) for function in step.functions)
         options = "\n".join([words.table["functions"], *listed])
-    ask = "" if step.answer_kind == "state" else words.ask(encoding, step.answer_kind, answer_path)
+    ask = "" if step.answer_kind == "state" else words.ask(encoding, step.answer_kind, answer_path, phrasing)
     text = "\n\n".join(filter(None, (step.instructions, options, ask)))
     content = [*map(image_part, step.images), {"type": "text", "text": text}] if step.images else text
     return [*(message.for_chat() for message in step.messages), *[{"role": "user", "content": content}] * bool(content)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import yaml
 from jinja2 import StrictUndefined
@@ -17,11 +17,12 @@ from compendium.spec.record import Record
 from compendium.store.location import PathLike
 
 _JINJA = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
+_Phrasings = str | Annotated[list[str], Field(min_length=1, max_length=1000)]
 
 
 class _WordsFile(Record):
     what: dict[str, str] = Field(default_factory=dict)
-    encodings: dict[str, str | dict[str, str]] = Field(default_factory=dict)
+    encodings: dict[str, _Phrasings | dict[str, _Phrasings]] = Field(default_factory=dict)
     functions: str | None = None
     harbor: dict[str, str] = Field(default_factory=dict)
 
@@ -50,21 +51,25 @@ class Words:
             if isinstance(sentences, dict):
                 self.table["encodings"][name] = sentences | (given if isinstance(given, dict) else {"default": given})
         self.replaced = {name: value for name, value in self.table.items() if value != bundled[name]}
-        self._rendered: dict[tuple[str, str, str], str] = {}
+        self._rendered: dict[tuple[str, str, str, int], str] = {}
 
-    def ask(self, encoding: str, kind: str, path: str) -> str:
-        key = encoding, kind, path
+    def phrasings(self, encoding: str, kind: str) -> list[str]:
+        found = self.table["encodings"].get(encoding, getattr(ENCODINGS[encoding], "words", None))
+        if isinstance(found, dict):
+            found = found.get(kind, found.get("default"))
+        if found is None:
+            raise CompendiumError(f"No words ask for a {kind} answer in {encoding!r}. Give them with --words.")
+        return [found] if isinstance(found, str) else list(found)
+
+    def ask(self, encoding: str, kind: str, path: str, phrasing: int = 0) -> str:
+        key = encoding, kind, path, phrasing
         if key not in self._rendered:
-            template = self.table["encodings"].get(encoding, getattr(ENCODINGS[encoding], "words", None))
-            if isinstance(template, dict):
-                template = template.get(kind, template.get("default"))
-            if template is None:
-                raise CompendiumError(f"No words ask for a {kind} answer in {encoding!r}. Give them with --words.")
-            self._rendered[key] = _render(template, what=self.table["what"].get(kind, "the answer"), path=path)
+            templates, what = self.phrasings(encoding, kind), self.table["what"].get(kind, "the answer")
+            self._rendered[key] = _render(templates[phrasing % len(templates)], what=what, path=path)
         return self._rendered[key]
 
     def harbor(self, sentence: str, path: str) -> str:
-        key = "", sentence, path
+        key = "", sentence, path, 0
         if key not in self._rendered:
             self._rendered[key] = _render(self.table["harbor"][sentence], path=path)
         return self._rendered[key]

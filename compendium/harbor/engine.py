@@ -159,7 +159,7 @@ class HarborEngine:
             raise CompendiumError(trial.verdict.detail)
         attempt, shape = trial.attempt, shape_of(spec, lowering.encoding, lowering.binding)
         if not attempt.messages:
-            texts = (instruction(self._compiler, spec, lowering.encoding, shape, at) for at in range(len(spec.steps)))
+            texts = (instruction(self._compiler, spec, lowering, shape, at) for at in range(len(spec.steps)))
             attempt = attempt._replace(messages=[{"role": "user", "content": text} for text in texts])
         with suppress(Fault, InvalidTask):
             replies = (

@@ -39,7 +39,7 @@ class Exported(NamedTuple):
     def lowering(self, binding: str | None = None) -> Lowering:
         about = self.stored["about"]
         compiler = Compiler(about["encoding"], self.stored.get("words"), lambda _: binding or about["binding"])
-        return compiler.lower(self.spec, about["encoding"], about["task_digest"])
+        return compiler.lower(self.spec, about["encoding"], about["task_digest"], about.get("variant", ""))
 
     def servers(self) -> dict[str, tuple[str, str | None]]:
         urls = {tools.name: os.environ.get(server_variables(tools.name)[0]) for tools in self.spec.requirements.tools}

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from compendium.compiler.bindings import BINDINGS
 from compendium.errors import CompendiumError
 from compendium.harbor.trials import Trial, read_trial
+from compendium.spec.lowering import split_id
 
 _PREFIX = "compendium/"
 
@@ -28,9 +28,7 @@ def job_folders(folder: Path) -> list[Path]:
 
 def _row(trial: Trial) -> dict[str, Any]:
     lowering, verdict = trial.result["task_name"].removeprefix(_PREFIX), trial.verdict
-    rest, _, last = lowering.rpartition(".")
-    is_bound = last in BINDINGS and "." in rest
-    task_id, _, encoding = rest.rpartition(".") if is_bound else (rest, ".", last)
+    task_id, encoding, _ = split_id(lowering)
     row = {"lowering_id": lowering, "task_id": task_id, "encoding": encoding, "stop_reason": trial.attempt.stop_reason}
     row |= {"status": verdict.status.value, "reward": verdict.reward, "reason": verdict.reason}
     return row | {"answer": verdict.answer, "metrics": json.dumps(verdict.metrics) if verdict.metrics else None}

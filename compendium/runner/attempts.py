@@ -22,6 +22,7 @@ from compendium.spec.attempt import Attempt
 from compendium.spec.lowering import Lowering
 from compendium.spec.private import Seed
 from compendium.spec.task import TaskSpec
+from compendium.spec.variants import as_shown
 
 _EPISODE_SECONDS = 3600
 
@@ -65,6 +66,7 @@ class Attempts:
         if made.fault:
             return made.fault
         replies = (made.submission,) if made.submissions is None else made.submissions[: len(spec.steps)]
+        spec = as_shown(spec, lowering.variant) if lowering.variant else spec
         started = [self.graders.start(spec.grader(lowering.encoding, at), reply) for at, reply in enumerate(replies)]
         verdicts = [one if isinstance(one, Verdict) else await asyncio.wrap_future(one) for one in started]
         verdict = combine(verdicts, [check.min_reward for check in spec.private.checks], spec.success)
@@ -74,7 +76,7 @@ class Attempts:
         """A state of tools is scored 0 only if the oracle's is not."""
         if verdict.reward != 0 or not spec.requirements.tools:
             return verdict
-        if not (messages := oracle_messages(spec, lowering.encoding)):
+        if not (messages := oracle_messages(as_shown(spec, lowering.variant), lowering.encoding)):
             return verdict
         if (control := self.controls.get(spec.digest)) is None:
             made = await self.make(ToolLoop(Script(messages)), spec, lowering, Limits(10**9))

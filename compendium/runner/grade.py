@@ -28,6 +28,7 @@ from compendium.runner.tally import Tally
 from compendium.spec.attempt import Attempt
 from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
+from compendium.spec.variants import as_shown
 from compendium.store.dataset import Dataset
 from compendium.store.location import Location, PathLike
 from compendium.store.manifest import find_manifest, new_manifest, read_manifest, write_manifest
@@ -163,11 +164,11 @@ def _items(spool: Spool, compiler: Compiler, skipped: Counter[str]) -> Iterator[
             if reason := why_skipped(spec, response.encoding, compiler.bind(spec)):
                 skipped[reason] += 1
                 continue
-            lowering, stored = compiler.lower(spec, response.encoding, digest), response.stored
-            if stored:
-                lowering = lowering._replace(id=stored["lowering_id"], binding=stored["binding"])
             try:
-                same_question(spec, digest, response)
+                lowering = compiler.lower(spec, response.encoding, digest, response.variant)
+                if stored := response.stored:
+                    lowering = lowering._replace(id=stored["lowering_id"], binding=stored["binding"])
+                same_question(as_shown(spec, lowering.variant), digest, response)
                 attempt = _attempt(spec, lowering, response)
             except ValueError as error:
                 raise CompendiumError(f"{response.where}: {error}.") from None
@@ -198,7 +199,7 @@ async def _grade_all(
         """Most verdicts need no task of their own."""
         if (attempt := item.attempt) and attempt.submissions is None:
             verdict = attempt.fault or maker.graders.at_once(
-                item.spec.grader(item.lowering.encoding), attempt.submission
+                as_shown(item.spec, item.lowering.variant).grader(item.lowering.encoding), attempt.submission
             )
             if verdict:
                 return item, attempt, verdict

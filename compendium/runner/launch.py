@@ -18,6 +18,7 @@ from compendium.models.model import APIS, EFFORTS, Model, model_at
 from compendium.runner.responses import Response
 from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
+from compendium.spec.variants import as_shown
 
 if TYPE_CHECKING:
     from compendium.agents.outside.command import Command
@@ -101,6 +102,10 @@ class Launch:
             return ToolLoop(self.model)
         if self.transcript:
             response = self.transcript(lowering, sample)
+            if response and response.variant not in (None, lowering.variant):
+                raise CompendiumError(
+                    f"{response.where} was of another variant. Give the --vary and --epoch that it had."
+                )
             return (
                 _NO_TRANSCRIPT
                 if response is None
@@ -108,5 +113,5 @@ class Launch:
             )
         if self.agent == "null":
             return ToolLoop(scripted.null(spec))
-        messages = scripted.oracle_messages(spec, lowering.encoding)
+        messages = scripted.oracle_messages(as_shown(spec, lowering.variant), lowering.encoding)
         return ToolLoop(scripted.Script(messages)) if messages else NO_ORACLE

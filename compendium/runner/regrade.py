@@ -32,7 +32,7 @@ def stored_responses(
     dataset: Dataset, run: Location, manifest: Manifest, skipped: Counter[str]
 ) -> Iterator[tuple[int, Response]]:
     index = Index(dataset)
-    columns = ["task_id", "encoding", "messages", "submissions", "metrics", *_KEPT, *_BEFORE]
+    columns = ["task_id", "encoding", "messages", "submissions", "metrics", "variant", *_KEPT, *_BEFORE]
     for batch in read_so_far(run, None if manifest["finished"] else manifest["run_id"], columns):
         for row in batch.to_pylist():
             if row["task_id"] not in index.by_id:
@@ -48,7 +48,7 @@ def stored_responses(
             where, stored = f"{run}, task {row['task_id']}", {name: row[name] for name in _BEFORE}
             yield (
                 index.by_id[row["task_id"]],
-                Response(where, row["encoding"], json.loads(row["messages"]), attempt, stored),
+                Response(where, row["encoding"], json.loads(row["messages"]), attempt, stored, row["variant"] or ""),
             )
 
 

@@ -16,6 +16,7 @@ from compendium.ingest.cells import MISSING, cell_text, lookup
 from compendium.ingest.readers import Layout, Row, read_rows
 from compendium.ingest.sources import source_files
 from compendium.models.chat import stop_reason
+from compendium.spec.lowering import VARIANT, split_id
 from compendium.spec.task import TaskSpec
 from compendium.store.dataset import Dataset
 from compendium.store.location import PathLike
@@ -32,6 +33,8 @@ class Response(NamedTuple):
     """The fields of its `Attempt` that its content does not give."""
     stored: dict[str, Any] | None = None
     """What an earlier run made of it."""
+    variant: str | None = None
+    """None if it does not say, so that the dataset does."""
 
 
 class Index:
@@ -87,7 +90,11 @@ def _response(row: Row, where: str, default_encoding: str | None) -> Response:
         # A null usually stands for a request that failed, which must not be scored.
         problem = "it has no response" if content is MISSING or content is None else "its response is of another type"
         raise ValueError(f"{problem}; give text or a list of chat messages, or remove the line")
-    return Response(where, names[0], content, {"stop_reason": stop, "fault": _FAILED if stop == "error" else None})
+    variant = cell_text(lookup(row.data, "variant")) or split_id(cell_text(lookup(row.data, "lowering_id")))[2]
+    if variant and not VARIANT.fullmatch(variant):
+        raise ValueError(f"{clip(variant)!r} is no variant; copy it from the export's line")
+    attempt = {"stop_reason": stop, "fault": _FAILED if stop == "error" else None}
+    return Response(where, names[0], content, attempt, None, variant or None)
 
 
 def file_responses(

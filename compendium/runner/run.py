@@ -59,6 +59,8 @@ def run(
     result_chars: int = 16_000,
     command_seconds: float = 120,
     words: PathLike | None = None,
+    vary: int | None = None,
+    epoch: int | None = None,
     sandbox: str | None = None,
     sandbox_image: str | None = None,
     servers: Mapping[str, str] | None = None,
@@ -122,10 +124,12 @@ def run(
             source, folder, who, model, sampling, limits, options, binding, addresses, concurrency, harbor_config
         )
         maker = ENGINES[engine](setup, stack)
-        plan = Plan(source, Compiler.for_dataset(source, encoding, words, maker.bind), samples, limit, maker.check)
+        plan = Plan(
+            source, Compiler.for_dataset(source, encoding, words, maker.bind, vary, epoch), samples, limit, maker.check
+        )
         # URLs, the concurrency and the retries may change on a resume: they do not change what is measured.
         launch: dict[str, Any] = {"agent": name, "model": model, "api": api, "sampling": sampling, "samples": samples}
-        launch |= {"limit": limit, "encodings": plan.compiler.encodings, "words": plan.compiler.words.table}
+        launch |= {"limit": limit, **plan.compiler.settings()}
         launch |= {"sandbox": sandbox, "sandbox_image": sandbox_image, "transcripts": stored and stored.hash}
         launch |= {"binding": binding, "command": command and command.hash(), "user": user_model, **limits._asdict()}
         identity = {

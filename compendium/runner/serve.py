@@ -29,7 +29,7 @@ def serve(
     if find_spec("mcp") is None:
         raise CompendiumError("Serving needs MCP. Install Compendium with its `mcp` extra: pip install '.[mcp]'.")
     source, addresses, needs = Dataset.open(dataset), read_servers(servers), Needs()
-    spec, _ = source.find(mcp)
+    spec, *_ = source.find(mcp)
     if not spec.requirements.tools:
         raise CompendiumError(f"Task {spec.id!r} has no tools of its own to serve. Name another.")
     options = GradingOptions.of(None, None, None, None, source)

@@ -1,6 +1,11 @@
 """A task as one model meets it. Lowerings are made on demand, by the million, so they are plain tuples."""
 
+import re
 from typing import Any, NamedTuple
+
+BINDINGS = ("none", "provider", "browser", "files", "simulator", "sandbox")
+"""Cheapest first. From `provider` on, each also has the task's own tools."""
+VARIANT = re.compile(r"p\d{1,3}(?:-[A-Z]{2,26})*")
 
 
 class Lowering(NamedTuple):
@@ -18,3 +23,14 @@ class Lowering(NamedTuple):
     tags: tuple[str, ...]
     later: tuple[dict[str, Any], ...] = ()
     """For each step after the first: its `messages` and `tools`, and whether it starts a `fresh` conversation."""
+    variant: str = ""
+    """Its phrasing and order of choices, if they were drawn. `variants.py` has the form."""
+
+
+def split_id(id: str) -> tuple[str, str, str]:
+    """The task's id, the encoding and the variant in a lowering's id."""
+    *parts, last = id.split(".")
+    variant = last if parts[1:] and VARIANT.fullmatch(last) else ""
+    *parts, last = parts if variant else [*parts, last]
+    *parts, last = parts if parts[1:] and last in BINDINGS else [*parts, last]
+    return ".".join(parts), last, variant

@@ -7,6 +7,7 @@ from typing import Any
 
 from compendium.spec import blobs
 from compendium.spec.task import TaskSpec
+from compendium.spec.variants import as_shown
 
 
 def large_files(spec: TaskSpec) -> list[bytes]:
@@ -46,7 +47,8 @@ def exported_spec(stored: dict[str, Any], read: Callable[[str], bytes]) -> TaskS
             raise ValueError(f"it does not hold its file {file.path!r}")
     steps = range(len(spec.steps))
     prompts = [checksum(read(f"{step_folder(spec, step)}instruction.md")) for step in steps]
-    graders = json.loads(json.dumps([spec.grader(stored["about"]["encoding"], step)._asdict() for step in steps]))
+    shown = as_shown(spec, stored["about"].get("variant", ""))
+    graders = json.loads(json.dumps([shown.grader(stored["about"]["encoding"], step)._asdict() for step in steps]))
     if (prompts, graders) != (stored["instructions"], stored["graders"]):
         raise ValueError("its prompt or grader was edited, so it is no longer the spec that it holds")
     return spec

@@ -14,8 +14,8 @@ def write(job: ExportJob) -> dict[str, Any]:
     with (job.folder / "rollouts.jsonl").open("wb") as file:
         for spec, lowering in job.lowerings(None):
             config = lowering._asdict()
-            if not lowering.later:
-                del config["later"]
+            for unused in (name for name in ("later", "variant") if not config[name]):
+                del config[unused]
             config["private"] = {"dataset": "dataset", "task_id": spec.id, "digest": config.pop("task_digest")}
             file.write(orjson.dumps(config, option=orjson.OPT_APPEND_NEWLINE))
     return {}

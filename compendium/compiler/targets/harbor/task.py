@@ -32,6 +32,7 @@ from compendium.spec.lowering import Lowering
 from compendium.spec.portable import checksum, step_folder, step_name, stored_json
 from compendium.spec.rooms import WORKSPACE_TOOLS, oracle_calls, oracle_commands, room_of, tree_of
 from compendium.spec.task import TaskSpec
+from compendium.spec.variants import as_shown
 
 _NEXT = ".compendium-step"
 _WHOLE_PACKAGE = ("errors.py", "spec/*.py", "compiler/bindings.py", "compiler/__init__.py", "environments/**/*.py")
@@ -114,7 +115,7 @@ class TaskWriter:
         settings |= {"image": workspace and workspace.image, "memory_mb": workspace and workspace.memory_mb}
         about = self._render("task.toml", lowering=lowering, reasons=reasons, shape=shape)
         write(f"{folder}/task.toml", about + self._fixed("settings.toml", **settings))
-        checksums = [self._step(folder, spec, encoding, shape, step) for step in steps]
+        checksums = [self._step(folder, spec, lowering, shape, step) for step in steps]
         self._tests(folder, spec, lowering, shape, {"needs": sorted(needs), "instructions": checksums}, room)
         return reasons
 
@@ -165,15 +166,15 @@ class TaskWriter:
             for image in step.images:
                 self._shared.place(with_folder(f"{folder}/{image_name(at, image.path)}"), image.read())
 
-    def _step(self, folder: str, spec: TaskSpec, encoding: str, shape: Shape, step: int) -> int:
+    def _step(self, folder: str, spec: TaskSpec, lowering: Lowering, shape: Shape, step: int) -> int:
         if inner := step_folder(spec, step):
             os.makedirs(folder := f"{folder}/{inner}")
         if step and spec.steps[step].files:  # Harbor's own upload fails where the agent has left a folder in the way.
             tree = tree_of(spec.steps[step].files, room_of(spec.public()).workdir, LONG_AGO)
             write(with_folder(f"{folder}/workdir/{_NEXT}.tar"), to_tar(tree))
             write(f"{folder}/workdir/{_NEXT}.sh", self._render("next.sh", paths=list(tree)))
-        write(f"{folder}/instruction.md", prompt := instruction(self.compiler, spec, encoding, shape, step).encode())
-        if (reply := oracle_reply(spec, encoding, step)) is not None:
+        write(f"{folder}/instruction.md", prompt := instruction(self.compiler, spec, lowering, shape, step).encode())
+        if (reply := oracle_reply(as_shown(spec, lowering.variant), lowering.encoding, step)) is not None:
             commands = []
             for name, given in reply.calls:
                 if shape.has_files and name in WORKSPACE_TOOLS:
@@ -190,7 +191,11 @@ class TaskWriter:
     ) -> None:
         about = {"lowering_id": lowering.id, "task_id": spec.id, "task_digest": lowering.task_digest}
         about |= {"encoding": lowering.encoding, "binding": lowering.binding, "grader_version": grader_version()}
-        graders = [spec.grader(lowering.encoding, step)._asdict() for step in range(len(spec.steps))]
+        about |= {"variant": lowering.variant} if lowering.variant else {}
+        graders = [
+            as_shown(spec, lowering.variant).grader(lowering.encoding, step)._asdict()
+            for step in range(len(spec.steps))
+        ]
         stored = {"about": about, **more, **self._words, "graders": graders}
         if room:
             rules = {"gates": [check.min_reward for check in spec.private.checks], "success": spec.success}

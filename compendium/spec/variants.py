@@ -1,0 +1,98 @@
+"""A variant is a phrasing and an order of choices. Its name is part of its lowering's id, and says all of it.
+
+`p2-CABD` is the third phrasing, with the option that was C first. Each step with choices has an order.
+"""
+
+import random
+import re
+from string import ascii_uppercase as LETTERS
+
+from compendium.spec.private import Check
+from compendium.spec.public import Step
+from compendium.spec.task import TaskSpec
+
+_BY_PLACE = re.compile(
+    r"(?i)\b(?:above|below|preceding|foregoing|previous|aforementioned)\W*(?:$|(?:are|is|options?|answers?|choices?)\b)"
+    r"|^\W*(?:all|none|both|neither|any|either|each|some|one|two|more than one)\b.{0,24}"
+    r"\b(?:these|those|them|above|below|options?|answers?|choices?|listed|mentioned|given|following|others?)\b"
+    r"|^\W*(?:all|none|both|neither|other|nota)\W*$"
+    r"|^\W*(?:all|none|both|neither) (?:is|are) (?:correct|true|right|false)"
+)
+_LETTER = r"(?:\(?(?-i:[A-J])\)?|\((?-i:[a-j])\))"
+_OF_OPTIONS = (
+    rf"\b(?:options?|choices?|answers?|alternatives?) (?:{_LETTER}|#?\d|one|two|three|four)(?![\w'])"
+    r"|\b(?:first|second|third|fourth|last|former|latter)(?: two| three)? (?:option|choice|answer|alternative)s?\b"
+)
+_NAMES_OTHERS = re.compile(
+    rf"(?i){_OF_OPTIONS}|(?<![\w'])(?:{_LETTER}|[a-e]) ?(?:,|&|/|\+|\b(?:and|or|nor|but not)\b) ?"
+    rf"(?:{_LETTER}|[a-e])(?![\w'])"
+    rf"|^\W*(?:only |same as |not )?{_LETTER}(?: only| alone| is \w+)?\W*$|\b(?:same as|except) {_LETTER}(?![\w'])"
+    r"|^\W*(?:both|neither|either|only) \(?\d\)? (?:and|or|nor) \(?\d\)?\W*$"
+)
+_LISTS_OPTIONS = re.compile(rf"(?im){_OF_OPTIONS}|(?:^|\s)\(?(?-i:[Aa])[.):] (?s:.*?)\s\(?(?-i:[Bb])[.):] ")
+
+
+def _may_move(spec: TaskSpec) -> bool:
+    """A later step may speak of an earlier one's letters."""
+    return not any(_LISTS_OPTIONS.search(step.instructions) for step in spec.steps) and not any(
+        step.needs_conversation and re.search(r"\b[B-H]\b", step.instructions) for step in spec.steps[1:]
+    )
+
+
+def _order(step: Step, check: Check, dice: random.Random) -> str:
+    """An option such as "all of the above" stays where it is, and no other passes it."""
+    letters = list(LETTERS[: len(step.choices)])
+    is_own = check.verifier.kind == "choice" and list(check.verifier.settings.get("options", ())) == list(step.choices)
+    if is_own and not any(map(_NAMES_OTHERS.search, step.choices)):
+        fixed = [at for at, text in enumerate(step.choices) if _BY_PLACE.search(text)]
+        for start, end in zip([-1, *fixed], [*fixed, len(letters)], strict=True):
+            letters[start + 1 : end] = sorted(letters[start + 1 : end], key=lambda _: dice.random())
+    return "".join(letters)
+
+
+def drawn_orders(spec: TaskSpec, dice: random.Random) -> str:
+    """The end of a variant's name."""
+    pairs = [pair for pair in zip(spec.steps, spec.private.checks, strict=True) if pair[0].choices]
+    return "".join(f"-{_order(*pair, dice)}" for pair in pairs) if pairs and _may_move(spec) else ""
+
+
+def phrasing_of(variant: str) -> int:
+    return int(variant[1:].partition("-")[0]) if variant else 0
+
+
+def _reordered(step: Step, check: Check, order: str) -> tuple[Step, Check]:
+    if sorted(order) != list(LETTERS[: len(step.choices)]):
+        raise ValueError(f"{order} is no order of its {len(step.choices)} choices")
+    if order == "".join(sorted(order)):
+        return step, check
+    if check.verifier.kind != "choice":
+        raise ValueError(f"the verifier {check.verifier.kind!r} cannot follow another order of choices")
+    choices, moved = tuple(step.choices[LETTERS.index(was)] for was in order), dict(zip(order, LETTERS, strict=False))
+    settings = check.verifier.settings | {
+        "options": list(choices),
+        "expected": moved[check.verifier.settings["expected"]],
+    }
+    settings |= (
+        {"also": [moved[letter] for letter in settings["also"] if letter in moved]} if "also" in settings else {}
+    )
+    verifier, oracle = check.verifier.model_copy(update={"settings": settings}), check.oracle and settings["expected"]
+    return step.model_copy(update={"choices": choices}), check.model_copy(
+        update={"verifier": verifier, "oracle": oracle}
+    )
+
+
+def as_shown(spec: TaskSpec, variant: str) -> TaskSpec:
+    """With its choices in the variant's order, and its gold moved with them. Raises `ValueError`."""
+    if not (orders := variant.split("-")[1:]):
+        return spec
+    if len(orders) != sum(bool(step.choices) for step in spec.steps):
+        raise ValueError(f"the variant {variant} is not of this task")
+    pairs = zip(spec.steps, spec.private.checks, strict=True)
+    steps, checks = zip(*(_reordered(*pair, orders.pop(0)) if pair[0].choices else pair for pair in pairs), strict=True)
+    return spec.model_copy(update={"steps": steps, "private": spec.private.model_copy(update={"checks": checks})})
+
+
+def original_letter(answer: str, variant: str) -> str:
+    """Of an answer to a task of one step."""
+    order = variant.partition("-")[2]
+    return order[at] if len(answer) == 1 and 0 <= (at := LETTERS.find(answer)) < len(order) else answer
