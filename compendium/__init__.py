@@ -10,6 +10,10 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from compendium.compiler.export import lower
+    from compendium.curation.audit.audit import audit
+    from compendium.curation.composing import compose
+    from compendium.curation.mixing import mix
+    from compendium.curation.tagging import tag
     from compendium.errors import CompendiumError
     from compendium.grading.context import Context
     from compendium.grading.verdict import Status, Verdict
@@ -42,6 +46,10 @@ _HOMES = {
     "sample": "ingest.sampling",
     "serve": "runner.serve",
     "show": "publishing.show",
+    "audit": "curation.audit.audit",
+    "compose": "curation.composing",
+    "mix": "curation.mixing",
+    "tag": "curation.tagging",
     "tool": "providers.toolbox",
 }
 
@@ -52,16 +60,20 @@ __all__ = [
     "TaskSpec",
     "Toolbox",
     "Verdict",
+    "audit",
+    "compose",
     "doctor",
     "grade",
     "import_corpus",
     "lower",
+    "mix",
     "read_specs",
     "report",
     "run",
     "sample",
     "serve",
     "show",
+    "tag",
     "tool",
 ]
 

@@ -23,7 +23,7 @@ verifier:
   settings:
     calls: built.calls
     loose_text: true
-tags: [skill:tool-use]
+tags: [competency:tool-use]
 row_tags:
   category: id | extract('^(.+?)_[0-9-]+$')
 source_rule:

@@ -14,4 +14,4 @@ verifier:
   settings:
     constraints: built
 unchecked: [what the reply says]
-tags: [skill:instruction-following]
+tags: [competency:instruction-following]

@@ -12,6 +12,6 @@ columns:
   ran: execution_result_content
 builder: r2e-gym
 task: built
-tags: [skill:coding]
+tags: [competency:coding]
 row_tags:
   repository: repo

@@ -18,6 +18,6 @@ options:
   tests: null
 builder: swe-bench
 task: built
-tags: [skill:coding]
+tags: [competency:coding]
 row_tags:
   repository: repo

@@ -11,4 +11,4 @@ columns:
 optional: [start]
 builder: tau
 task: built
-tags: [skill:tool-use]
+tags: [competency:tool-use]

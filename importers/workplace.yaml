@@ -10,6 +10,6 @@ columns:
 optional: [tools, category]
 builder: workplace
 task: built
-tags: [skill:tool-use]
+tags: [competency:tool-use]
 row_tags:
   subject: category | regex_replace('^workplace_assistant_', '')

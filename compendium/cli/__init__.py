@@ -20,6 +20,10 @@ from compendium.errors import CompendiumError
 _COMMANDS = {
     "import": ("import_", "import_corpus"),
     "sample": ("sample", "sample"),
+    "audit": ("audit", "audit"),
+    "tag": ("tag", "tag"),
+    "mix": ("mix", "mix"),
+    "compose": ("compose", "compose"),
     "lower": ("lower", "lower"),
     "run": ("run", "run"),
     "grade": ("grade", "grade"),
@@ -58,12 +62,11 @@ def _dispatch(argv: Sequence[str] | None) -> int:
     arguments = vars(_parser().parse_args(argv))
     (file, function), as_json = _COMMANDS[arguments.pop("command")], arguments.pop("json", False)
     result = getattr(compendium, function)(*arguments.pop("each", ()), **arguments)
-    text = (
-        json.dumps(result, indent=2) if as_json else printable(import_module(f"compendium.cli.{file}").describe(result))
-    )
-    if text:
+    command = import_module(f"compendium.cli.{file}")
+    if text := json.dumps(result, indent=2) if as_json else printable(command.describe(result)):
         print(text, flush=True)
-    return 1 if result.get("statuses", {}).get("infra_error") else 0
+    has_findings = hasattr(command, "has_findings") and command.has_findings(result)
+    return 1 if has_findings or result.get("statuses", {}).get("infra_error") else 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -83,7 +86,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         problem = f"{error.filename or 'A file'}: {error.strerror or error}. Check the disk's space and your access."
     except KeyboardInterrupt:
         print(
-            "compendium: interrupted. The same command resumes a run, and starts anything else again.", file=sys.stderr
+            "compendium: interrupted. The same command resumes a run or an audit, and starts anything else again.",
+            file=sys.stderr,
         )
         return 130
     print(f"compendium: {printable(problem)}", file=sys.stderr)

@@ -42,3 +42,17 @@ def outcome(result: Mapping[str, Any]) -> list[str]:
     if result["first_fault"]:
         lines.append(f"  first fault: {result['first_fault']}")
     return lines + skips(result["skipped"])
+
+
+def coverage(found: Mapping[str, Any], with_table: bool = True) -> list[str]:
+    lines = [
+        f"{namespace}: {', '.join(f'{value} {number:,}' for value, number in counts.items())}"
+        for namespace, counts in found["counts"].items()
+    ]
+    lines += [f"No task has a tag in: {', '.join(found['unused'])}"] if found["unused"] else []
+    if with_table and (crossed := found.get("table")):
+        cells = crossed["cells"]
+        head = [f"{crossed['rows']} by {crossed['columns']}", *next(iter(cells.values()))]
+        rows = ([name, *(f"{number:,}" if number else "." for number in row.values())] for name, row in cells.items())
+        lines += ["", *table([head, *rows]), f"{count(len(crossed['empty']), 'empty cell')}, shown as a dot"]
+    return lines

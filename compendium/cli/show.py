@@ -4,8 +4,8 @@ import json
 from argparse import ArgumentParser
 from typing import Any
 
-from compendium.cli.flags import add_dataset, add_words
-from compendium.cli.output import count
+from compendium.cli.flags import add_dataset, add_words, listed
+from compendium.cli.output import count, coverage
 from compendium.errors import clip
 
 
@@ -15,6 +15,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--encoding", metavar="NAME", help="show the task's prompt in this encoding")
     parser.add_argument("--target", choices=("chat", "harbor"), help="whose prompt (default: an export's own, or chat)")
     add_words(parser)
+    about = "count the tasks by tag, with a table of two namespaces"
+    parser.add_argument("--coverage", nargs="?", type=listed, const=[], metavar="ROWS,COLUMNS", help=about)
 
 
 def _shown(content: Any) -> str:
@@ -22,6 +24,8 @@ def _shown(content: Any) -> str:
 
 
 def describe(result: dict[str, Any]) -> str:
+    if "coverage" in result:
+        return "\n".join(coverage(result["coverage"]))
     if "spec" in result:
         import yaml
 

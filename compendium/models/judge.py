@@ -45,8 +45,8 @@ class _Cache:
 
 
 class Judge:
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, role: str = "judge") -> None:
+        self.model, self.role = model, role
         self.refusal: CompendiumError | None = None
         """Set when no call can work, as with a wrong key. The run stops, once the attempts in hand are stored."""
         self._cache, self._closed = _Cache(), False
@@ -65,8 +65,8 @@ class Judge:
             raise Fault("interrupted", "the judge was closed") from None
         except (EndpointError, CompendiumError) as error:
             if isinstance(error, CompendiumError):
-                self.refusal = CompendiumError(f"The judge: {error}")
-            raise Fault("judge_failed", f"the judge: {error}") from None
+                self.refusal = CompendiumError(f"The {self.role}: {error}")
+            raise Fault("judge_failed", f"the {self.role}: {error}") from None
         return {"model": self.model.name, "messages": messages, "reply": reply}
 
     async def _once(self, messages: list[dict[str, str]], read: Callable[[str], object]) -> str:
@@ -82,11 +82,16 @@ class Judge:
     async def _ask(self, key: str, messages: list[dict[str, str]], read: Callable[[str], object]) -> str:
         for _ in range(_TRIES):
             reply = str((await self.model.complete(messages, [])).message["content"])
-            with suppress(ValueError):
+            try:
                 read(reply)
+            except ValueError as error:
+                problem = clip(error, 160)
+            else:
                 self._cache.ask("insert or replace into replies values (?, ?)", key, reply)
                 return reply
-        raise Fault("judge_unreadable", f"{_TRIES} replies held no verdict; the last ended {clip(reply[-80:])!r}")
+        raise Fault(
+            "judge_unreadable", f"{_TRIES} replies were of no use ({problem}); the last ended {clip(reply[-80:])!r}"
+        )
 
     async def _end(self) -> None:
         others = asyncio.all_tasks() - {asyncio.current_task()}

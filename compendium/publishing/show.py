@@ -1,5 +1,6 @@
 """`compendium show`: a dataset, a spec, or the exact prompt of a lowering."""
 
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -7,6 +8,7 @@ from compendium.compiler.lowering import Compiler, encoding_names, why_skipped
 from compendium.compiler.targets.harbor.export import not_by_default
 from compendium.compiler.targets.harbor.instruction import instruction
 from compendium.compiler.targets.harbor.shape import shape_of
+from compendium.curation.coverage import Coverage
 from compendium.errors import CompendiumError
 from compendium.store.dataset import Dataset
 from compendium.store.location import PathLike
@@ -21,15 +23,24 @@ def show(
     encoding: str | None = None,
     target: str | None = None,
     words: PathLike | None = None,
+    coverage: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """With no `task`, a summary of the dataset; with a task's id or source row, its spec, private part and all.
 
     With a lowering's id, or a task and an `encoding`, the lowering as `target` would show it to a model.
+    `coverage` gives the counts by tag instead, and a table of the two namespaces that it names, if it names any.
     """
     source = Dataset.open(dataset)
+    if coverage is not None:
+        if task is not None or encoding or target:
+            raise CompendiumError("--coverage is of a whole dataset. Leave the task out.")
+        counts = Coverage()
+        for row in source.rows("specs", ["tags"]):
+            counts.add(row["tags"])
+        return counts.summary(coverage)
     if task is None and encoding is None and target is None:
         return _summary(source)
-    spec, named = source.find(task)
+    spec, named, variant = source.find(task)
     encoding = encoding or named
     if encoding is None and target is None:
         return {"spec": spec.model_dump(mode="json")}
@@ -41,12 +52,15 @@ def show(
     if not usable:
         reason = why_skipped(spec, (compiler.encodings or ["plain"])[0], compiler.bind(spec))
         raise CompendiumError(f"Task {spec.id!r} has no such lowering: {reason}. Choose another --encoding.")
-    lowering = compiler.lower(spec, usable[0], spec.digest)
+    try:
+        lowering = compiler.lower(spec, usable[0], spec.digest, variant or None)
+    except ValueError as error:
+        raise CompendiumError(f"Task {spec.id!r} has no such lowering: {error}. Check the id.") from None
     if target not in (None, "chat", "harbor"):
         raise CompendiumError(f"--target is chat or harbor, not {target!r}.")
     if for_harbor:
         shape = shape_of(spec, lowering.encoding, lowering.binding)
-        texts = (instruction(compiler, spec, lowering.encoding, shape, step) for step in range(len(spec.steps)))
+        texts = (instruction(compiler, spec, lowering, shape, step) for step in range(len(spec.steps)))
         first, *rest = ([{"role": "user", "content": text.lstrip("\n")}] for text in texts)
         later = tuple({"messages": messages, "tools": [], "fresh": True} for messages in rest)
         lowering = lowering._replace(messages=first, tools=[], limits={}, later=later)

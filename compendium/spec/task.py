@@ -49,6 +49,22 @@ class Source(Record):
     """The ids of the specs that this one was composed from."""
 
 
+class Labels(Record):
+    """Which of a spec's tags are model-labelled."""
+
+    model: str
+    tags: tuple[str, ...]
+    method: Literal["model-labelled"] = "model-labelled"
+
+
+class PassRate(Record):
+    """The share of a model's scored attempts that had the full reward."""
+
+    model: str
+    rate: Annotated[float, Field(ge=0, le=1)]
+    attempts: Annotated[int, Field(gt=0)]
+
+
 class TaskSpec(Record):
     """What is asked, what it needs, and what counts as right. It knows no answer format, harness or model."""
 
@@ -59,6 +75,8 @@ class TaskSpec(Record):
     success: Literal["mean", "final", "all"] = "mean"
     """How the steps' rewards combine."""
     tags: Annotated[tuple[str, ...], AfterValidator(spec_tags)] = ()
+    labels: tuple[Labels, ...] = ()
+    pass_rates: tuple[PassRate, ...] = ()
     private: Private
 
     @computed_field  # type: ignore[prop-decorator]

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from compendium.errors import CompendiumError, clip, explain
 from compendium.spec import blobs
+from compendium.spec.lowering import split_id
 from compendium.spec.private import Private
 from compendium.spec.record import canonical_json
 from compendium.spec.task import Rejection, TaskSpec
@@ -25,6 +26,7 @@ SPECS = pa.schema(
     {"id": pa.string(), "digest": pa.string(), "source_row": pa.int64(), **_PUBLIC, "private": pa.string()}
 )
 REJECTIONS = pa.schema([("source_row", pa.int64()), *arrow_type(Rejection)])
+_ORIGIN = ("name", "sources", "made_by", "audit")
 
 
 class DatasetWriter:
@@ -66,6 +68,12 @@ class DatasetWriter:
         )
         write_manifest(self.folder, manifest)
         return manifest
+
+    def finish_from(self, source: "Dataset", **about: Any) -> Manifest:
+        """For the same rows as `source`, so that its rejections and what it says of its origin still hold."""
+        for row in source.rows("rejections", list(Rejection.model_fields)):
+            self.add(Rejection.model_validate(row))
+        return self.finish(**{name: source.manifest[name] for name in _ORIGIN if name in source.manifest} | about)
 
 
 @dataclass(frozen=True)
@@ -116,22 +124,22 @@ class Dataset:
                         if cell == value:
                             yield self.spec_of(batch.slice(at, 1).drop_columns("source_row").to_pylist()[0])
 
-    def find(self, task: str | int | None) -> tuple[TaskSpec, str | None]:
-        """The spec, and the encoding if `task` is a lowering's id."""
-        first = next(self.specs())
+    def find(self, task: str | int | None) -> tuple[TaskSpec, str | None, str]:
+        """The spec, and the encoding and variant if `task` is a lowering's id."""
+        if (first := next(self.specs(), None)) is None:
+            raise CompendiumError(f"{self.folder} has no tasks. Give another dataset.")
         if task is None:
-            return first, None
+            return first, None, ""
         name = str(task)
-        task_id, _, encoding = name.rpartition(".")
-        for column, value, named in (("id", name, None), ("id", task_id, encoding)):
-            for spec in self.specs_where(column, value) if value else ():
-                return spec, named
+        for id, encoding, variant in ((name, None, ""), split_id(name)):
+            for spec in self.specs_where("id", id) if id else ():
+                return spec, encoding, variant
         if name.isdecimal() and len(name) < 18:
             found = list(islice(self.specs_where("source_row", int(name)), 2))
             if len(found) > 1:
                 raise CompendiumError(f"Row {name} fits several tasks ({found[0].id}, {found[1].id}). Give an id.")
             if found:
-                return found[0], None
+                return found[0], None, ""
             for row in self.rows("rejections", ["source_row", "reason", "detail"]):
                 if row["source_row"] == int(name):
                     raise CompendiumError(f"Row {name} was rejected as {row['reason']}: {row['detail']}.")

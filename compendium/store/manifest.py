@@ -10,7 +10,7 @@ from compendium.store.location import Location
 FORMAT_VERSION = 0
 MANIFEST = "manifest.json"
 
-Kind = Literal["dataset", "export", "run"]
+Kind = Literal["dataset", "export", "run", "audit", "splits"]
 Manifest = dict[str, Any]
 
 _FIELDS = {
@@ -18,6 +18,7 @@ _FIELDS = {
     "export": {"target"},
     "run": {"dataset", "finished", "planned"},
 }
+_DATASETS_IN = {"audit": ("clean",), "splits": ("train", "test")}
 _MADE_BY = {"dataset": "compendium import", "export": "compendium lower", "run": "compendium run"}
 
 
@@ -45,6 +46,7 @@ def kind_of(manifest: Manifest) -> str:
 
 
 def a(kind: str) -> str:
+    kind = "pair of splits" if kind == "splits" else kind
     return f"an {kind}" if kind[:1] in "aeiou" else f"a {kind}"
 
 
@@ -54,6 +56,10 @@ def read_manifest(folder: Location, *kinds: Kind) -> Manifest:
         problem = f"is not {a(kinds[0])}: it has no readable {MANIFEST}" if folder.exists() else "does not exist"
         raise CompendiumError(f"{folder} {problem}. {way_out}")
     if kind_of(manifest) not in kinds:
+        if kinds[0] == "dataset" and (inner := _DATASETS_IN.get(kind_of(manifest))):
+            raise CompendiumError(
+                f"{folder} is not itself a dataset. Give {' or '.join(str(folder / name) for name in inner)}."
+            )
         raise CompendiumError(f"{folder} is {a(kind_of(manifest))}, not {a(kinds[0])}. {way_out}")
     version = manifest.get("format_version")
     if not isinstance(version, int) or version > FORMAT_VERSION:

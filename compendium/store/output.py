@@ -17,6 +17,8 @@ _OURS = {
     "dataset": {"specs", "rejections", "files", LEDGER},
     "export": {"dataset", "tasks", "rollouts.jsonl", "tasks.jsonl", "registry.json", "configs"},
     "run": {"results", "journal", "trials"},
+    "audit": {"findings", "clean", "checked.jsonl"},
+    "splits": {"train", "test"},
 }
 _LITTER = {".DS_Store", "Thumbs.db", f".{MANIFEST}.partial"}
 
@@ -57,7 +59,7 @@ def check_ours(output: Location, kind: Kind) -> None:
         raise CompendiumError(f"{output} holds {a(kind_of(manifest))}, not {a(kind)}. Give -o another folder.")
 
 
-def _check_replaceable(output: Location, kind: Kind) -> None:
+def check_replaceable(output: Location, kind: Kind) -> None:
     check_ours(output, kind)
     if strangers := sorted(set(output.names()) - _LITTER - _OURS[kind] - {MANIFEST}):
         raise CompendiumError(
@@ -73,7 +75,7 @@ def _check_replaceable(output: Location, kind: Kind) -> None:
 @contextmanager
 def staged(output: Location, kind: Kind) -> Iterator[Location]:
     """A local folder to fill. It becomes `output` if the block ends well, and is removed if not."""
-    _check_replaceable(output, kind)
+    check_replaceable(output, kind)
     if output.fs:
         with tempfile.TemporaryDirectory(prefix="compendium-") as folder:
             yield Location(folder, output.label)
@@ -89,7 +91,7 @@ def staged(output: Location, kind: Kind) -> Iterator[Location]:
                     shutil.rmtree(left)
                 (work / "new").mkdir()
             yield Location(str(work / "new"), output.label)
-            _check_replaceable(output, kind)
+            check_replaceable(output, kind)
             with output.access():
                 if final.exists():
                     final.rename(work / "old")

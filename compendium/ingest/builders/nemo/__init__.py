@@ -15,14 +15,14 @@ class Family(NamedTuple):
     """The keys of its rows. `|` parts alternatives."""
     make: Callable[[Row], Task] | str
     """Or what is missing."""
-    skill: str = ""
+    competency: str = ""
 
 
 FAMILIES = {  # The first that fits is the row's.
     "workplace_assistant": Family("environment_name ground_truth", calls.workplace_assistant, "tool-use"),
     "math_advanced_calculations": Family("ground_truth depth breadth", "a provider of its altered arithmetic"),
     "calendar": Family("exp_cal_state", forms.calendar, "planning"),
-    "structured_outputs": Family("schema_str", forms.structured_outputs, "structured-output"),
+    "structured_outputs": Family("schema_str", forms.structured_outputs, "extraction"),
     "code_gen": Family("verifier_metadata.unit_tests", answers.code_gen, "coding"),
     "instruction_following": Family(
         "instruction_id_list|verifier_metadata.instruction_id_list",
@@ -71,8 +71,8 @@ def build(variables: Mapping[str, Any]) -> Task:
     row = Row(variables["row"], variables["beside"])
     if (name := variables["family"] or _family(row)) not in FAMILIES:
         raise CompendiumError(f"--family {name} is none of {', '.join(FAMILIES)}.{nearest(name, FAMILIES)}")
-    _, make, skill = FAMILIES[name]
+    _, make, competency = FAMILIES[name]
     if isinstance(make, str):
         raise deferred(make)
     task = make(row)
-    return task | {"tags": [*task.get("tags", ()), f"skill:{skill}", f"family:{name.replace('_', '-')}"]}
+    return task | {"tags": [*task.get("tags", ()), f"competency:{competency}", f"family:{name.replace('_', '-')}"]}

@@ -1,0 +1,1 @@
+"""Proves and shapes datasets: audit, duplicates, tags, difficulty, mix and compose."""

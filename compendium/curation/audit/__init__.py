@@ -1,0 +1,1 @@
+"""Finds broken and hackable tasks, with no model."""

@@ -1,0 +1,147 @@
+"""What shows only across tasks: duplicates, overlap, and golds that can be guessed."""
+
+import math
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from compendium.curation.audit.findings import ERROR, WARNING, Finding, found
+from compendium.curation.duplicates import Sketches, first_copies, near_copies, overlaps
+from compendium.errors import clip
+from compendium.grading.context import Services, WouldBlock
+from compendium.grading.encodings import ENCODINGS, SHORT_KINDS
+from compendium.grading.markup import fold
+from compendium.grading.verifiers.choice import LETTERS
+from compendium.spec.task import TaskSpec
+from compendium.store.dataset import Dataset
+
+Placed = tuple[int, Finding]
+"""With its task's position in the dataset."""
+
+_SURE, _LEAST_EXCESS, _COMMON, _FEWEST, _MOST_GOLDS = 4, 0.05, 0.7, 20, 10_000
+_DEFINITE = (*SHORT_KINDS, "action", "structured")
+
+
+class _Bias:
+    """How often a rule picks the gold, beside how often chance would."""
+
+    def __init__(self) -> None:
+        self.tasks, self.hits, self.expected, self.variance, self.first = 0, 0, 0.0, 0.0, 0
+
+    def add(self, position: int, is_hit: bool, chance: float) -> None:
+        self.first = position if is_hit and not self.hits else self.first
+        self.tasks, self.hits = self.tasks + 1, self.hits + is_hit
+        self.expected, self.variance = self.expected + chance, self.variance + chance * (1 - chance)
+
+    def findings(self, kind: str, rule: str) -> Iterator[Placed]:
+        if (excess := self.hits - self.expected) > max(_SURE * math.sqrt(self.variance), _LEAST_EXCESS * self.tasks):
+            why = f"{rule} is right in {self.hits:,} of {self.tasks:,} tasks, where chance gives {self.expected:,.0f}"
+            yield self.first, found(kind, WARNING, why, excess=excess / self.tasks)
+
+
+def _golds(spec: TaskSpec) -> list[str | None]:
+    """A choice by its text, as two copies may order their options differently."""
+    golds = []
+    for step, check in zip(spec.steps, spec.private.checks, strict=True):
+        letters = dict(zip(LETTERS, step.choices, strict=False))
+        golds.append(letters.get(check.oracle or "", check.oracle) if step.answer_kind in _DEFINITE else None)
+    return golds
+
+
+def _refuses(spec: TaskSpec, golds: Sequence[str | None]) -> bool:
+    """18 and 18.0 are one gold, so it is the task's own verifier that tells."""
+    for at, (step, own, other) in enumerate(zip(spec.steps, _golds(spec), golds, strict=False)):
+        if own is None or other is None or own == other:
+            continue
+        if step.choices:
+            return fold(own) != fold(other)
+        name = "json" if step.answer_kind == "action" else "file"
+        try:
+            if spec.grader(name, at).grade(ENCODINGS[name].encode(other, step.answer_kind), Services()).reward == 0:
+                return True
+        except (WouldBlock, ValueError):
+            continue
+    return False
+
+
+class Across:
+    def __init__(self) -> None:
+        self.sketches, self.ids = Sketches(), list[str]()
+        self._golds = array("q")
+        self._places: dict[str, _Bias] = {}
+        self._longest, self._answers, self._firsts = _Bias(), Counter[str](), dict[str, int]()
+
+    def add(self, spec: TaskSpec) -> None:
+        position, golds = len(self.ids), _golds(spec)
+        self.ids.append(spec.id)
+        self.sketches.add(spec)
+        self._golds.append(hash(tuple(golds)))
+        for step, check, gold in zip(spec.steps, spec.private.checks, golds, strict=True):
+            if step.choices and gold in step.choices:
+                for letter in LETTERS[: len(step.choices)]:
+                    self._places.setdefault(letter, _Bias()).add(
+                        position, letter == check.oracle, 1 / len(step.choices)
+                    )
+                second, longest = sorted(map(len, step.choices))[-2:]
+                if longest > second:
+                    self._longest.add(position, len(gold) == longest, 1 / len(step.choices))
+            elif gold is not None:
+                is_kept = gold in self._firsts or len(self._firsts) < _MOST_GOLDS
+                self._answers[gold if is_kept else ""] += 1
+                self._firsts.setdefault(gold if is_kept else "", position)
+
+    def _guessable(self) -> Iterator[Placed]:
+        for letter, bias in self._places.items():
+            yield from bias.findings("position_bias", f"the option {letter}")
+        yield from self._longest.findings("length_bias", "the longest option")
+        total = self._answers.total()
+        for gold, count in self._answers.most_common(1):
+            if gold and total >= _FEWEST and count >= _COMMON * total:
+                yield (
+                    self._firsts[gold],
+                    found("common_gold", WARNING, f"{clip(gold)!r} is right in {count:,} of {total:,} tasks"),
+                )
+
+    def _conflicts(self, firsts: np.ndarray, specs: Iterable[TaskSpec]) -> dict[int, str]:
+        """For each first copy whose group disagrees, the words that say so."""
+        golds = np.frombuffer(self._golds, np.int64)
+        doubted, held, conflicts = set(firsts[golds != golds[firsts]].tolist()), dict[int, TaskSpec](), {}
+        for position, spec in enumerate(specs if doubted else ()):
+            if (first := int(firsts[position])) in doubted and first not in conflicts:
+                other = held.setdefault(first, spec)
+                if _refuses(spec, _golds(other)) and _refuses(other, _golds(spec)):
+                    one, two = (clip(", ".join(filter(None, _golds(each))), 60) for each in (other, spec))
+                    conflicts[first] = f"{other.id} has the gold {one!r}, and {spec.id} asks the same and has {two!r}"
+        return conflicts
+
+    def _duplicates(self, specs: Iterable[TaskSpec]) -> Iterator[Placed]:
+        firsts, like = first_copies(self.sketches), near_copies(self.sketches)[0]
+        conflicts = self._conflicts(firsts, specs)
+        for position in np.flatnonzero((firsts != np.arange(len(firsts))) | np.isin(firsts, list(conflicts))).tolist():
+            other = self.ids[first := int(firsts[position])]
+            why = conflicts.get(first, f"it asks the same as {other}")
+            yield position, found("conflicting_golds" if first in conflicts else "duplicate", ERROR, why, other=other)
+        later = np.flatnonzero(like >= 0)
+        for position, share in zip(
+            later.tolist(), self.sketches.likeness(later, self.sketches, like[later]), strict=True
+        ):
+            other = self.ids[like[position]]
+            yield position, found("near_duplicate", WARNING, f"about {share:.0%} of it is as in {other}", other=other)
+
+    def _overlaps(self, dataset: Dataset) -> Iterator[Placed]:
+        theirs, ids = Sketches(), []
+        for spec in dataset.specs():
+            theirs.add(spec)
+            ids.append(spec.id)
+        like, is_same = overlaps(self.sketches, theirs)
+        for position in np.flatnonzero(like >= 0).tolist():
+            other, name = ids[like[position]], dataset.manifest["name"]
+            why = f"it asks {'' if is_same[position] else 'nearly '}the same as {other} of {name}"
+            yield position, found("overlap", ERROR, why, other=other, dataset=name)
+
+    def findings(self, specs: Iterable[TaskSpec], against: Sequence[Dataset]) -> list[Iterator[Placed]]:
+        """Several streams, each in the order of the tasks. `specs` are read only if copies differ in their golds."""
+        copies = self._duplicates(specs)
+        return [iter(sorted(self._guessable())), iter(sorted(copies)), *map(self._overlaps, against)]

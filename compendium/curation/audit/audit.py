@@ -1,0 +1,184 @@
+"""`compendium audit`: tries every task as a cheat and a careless model would, and compares the tasks."""
+
+import asyncio
+import heapq
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from compendium import __version__
+from compendium.compiler.lowering import Compiler
+from compendium.curation.audit.across import Across
+from compendium.curation.audit.findings import REASONS, Finding
+from compendium.curation.audit.outputs import Outputs
+from compendium.curation.audit.prober import Prober
+from compendium.curation.audit.progress import Progress
+from compendium.curation.audit.suspects import Suspects
+from compendium.curation.audit.tasks import TaskAudit
+from compendium.curation.runs import open_runs
+from compendium.environments.sandboxes import open_sandbox
+from compendium.errors import CompendiumError, nearest, require_positive
+from compendium.grading.bundle import grader_version
+from compendium.models.model import helper_model
+from compendium.progress import progress_bar
+from compendium.runner.attempts import attempts
+from compendium.runner.binding import Binder, read_servers
+from compendium.runner.grading import JUDGE_KEY_ENV, GradingOptions, Needs, grading
+from compendium.runner.loop import allow_open_files, in_parallel, run_to_end
+from compendium.spec.task import TaskSpec
+from compendium.store.dataset import Dataset
+from compendium.store.journal import journal_folder
+from compendium.store.location import Location, PathLike
+from compendium.store.manifest import new_manifest, write_manifest
+from compendium.store.output import check_replaceable, locked, staged
+
+_JOURNAL = "checked.jsonl"
+
+
+def _at_hand(needs: Needs, options: GradingOptions) -> tuple[Needs, dict[str, str]]:
+    """What can be had, and why the rest cannot. A task that needs the rest is reported, and the others are checked."""
+    services, lacking = dict(needs.services), {}
+    if not options.judge and "judge" in services:
+        del services["judge"]
+        lacking["no_judge"] = "it needs a judge. Give --judge-model NAME and --judge-base-url URL"
+    if "sandbox" in services:
+        try:
+            open_sandbox(options.sandbox, options.hosts.image, needs.packages, options.hosts.private).close()
+        except CompendiumError as error:
+            del services["sandbox"]
+            lacking["no_sandbox"] = str(error)
+    return Needs(services, {}, needs.packages), lacking
+
+
+def _check_each(
+    specs: Iterable[TaskSpec], check: TaskAudit, prober: Prober, done: Progress, concurrency: int, bar: Any
+) -> None:
+    left = ((position, spec) for position, spec in enumerate(specs) if not done.is_done(position))
+
+    async def work() -> None:
+        for position, spec in left:
+            done.add(position, await check(spec))
+            bar.update()
+            if refusal := prober.attempts.graders.refusal:
+                raise refusal
+            await asyncio.sleep(0)  # Lets Ctrl-C in.
+
+    async def work_together() -> None:
+        try:
+            await in_parallel(work, concurrency)
+        finally:
+            await prober.attempts.worlds.browser.close()
+
+    allow_open_files(8 * concurrency + 256)
+    run_to_end(work_together())
+
+
+def _by_task(
+    specs: Iterable[TaskSpec], streams: list[Iterator[tuple[int, Finding]]]
+) -> Iterator[tuple[TaskSpec, list[Finding]]]:
+    groups = groupby(heapq.merge(*streams, key=itemgetter(0)), itemgetter(0))
+    waiting = next(groups, None)
+    for position, spec in enumerate(specs):
+        if waiting and waiting[0] == position:
+            yield spec, [finding for _, finding in waiting[1]]
+            waiting = next(groups, None)
+        else:
+            yield spec, []
+
+
+def audit(
+    dataset: PathLike,
+    output: PathLike | None = None,
+    *,
+    against: Sequence[PathLike] = (),
+    runs: Sequence[PathLike] = (),
+    allow: Sequence[str] = (),
+    encoding: str | Sequence[str] | None = None,
+    repeats: int | None = None,
+    concurrency: int = 8,
+    sandbox: str | None = None,
+    sandbox_image: str | None = None,
+    servers: Mapping[str, str] | None = None,
+    judge_model: str | None = None,
+    judge_base_url: str | None = None,
+    judge_api_key_env: str = JUDGE_KEY_ENV,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Look for broken, hackable, leaking and repeated tasks, and return the counts of what was found.
+
+    `output` gets `findings/` and the dataset `clean/`, and lets the audit resume. `against` are datasets that no task
+    may repeat, `runs` show suspect golds, and the kinds in `allow` are only warnings.
+    """
+    require_positive(repeats=repeats, concurrency=concurrency)
+    for kind in (kind for kind in allow if kind not in REASONS):
+        raise CompendiumError(f"There is no kind {kind!r}. Give any of: {', '.join(REASONS)}.{nearest(kind, REASONS)}")
+    source, others = Dataset.open(dataset), [Dataset.open(other) for other in against]
+    folder, count = Location.of(output) if output else None, source.manifest["specs"]
+    if folder:
+        check_replaceable(folder, "audit")
+    judge, addresses = helper_model("judge", judge_model, judge_base_url, judge_api_key_env, 7), read_servers(servers)
+    suspects = Suspects(open_runs(runs)) if runs else None
+    held = list(source.specs()) if len(source.manifest["shards"]["specs"]) == 1 else None
+
+    def specs() -> Iterator[TaskSpec]:
+        yield from source.specs() if held is None else held
+
+    with ExitStack() as stack:
+        options = GradingOptions.of(sandbox, sandbox_image, judge, None, source, *filter(None, [folder]))
+        binder = Binder(stack.enter_context(closing(options.hosts)), None, addresses, "oracle")
+        compiler = Compiler(encoding or "all", (source.export or {}).get("words"), binder)
+        needs, across, is_in_runs = Needs(), Across(), False
+        for spec in specs():
+            across.add(spec)
+            needs.add(spec, "plain")
+            needs.add_tools(spec)
+            is_in_runs = is_in_runs or not suspects or suspects.has_seen((spec.id, spec.digest))
+        if count and not is_in_runs:
+            raise CompendiumError(f"The runs have no scored attempt at a task of {source.folder} as it now is. Run it.")
+        identity: dict[str, Any] = {
+            "dataset": source.fingerprint(),
+            "release": [__version__, grader_version()],
+            "repeats": repeats,
+        }
+        identity |= {"encodings": compiler.encodings, "judge": judge_model, "sandbox": [sandbox, sandbox_image]}
+        # The journal is beside the output, which appears whole or not at all.
+        if folder is None:
+            work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="compendium-")))
+        else:
+            work = (
+                journal_folder(folder, "audit")
+                if folder.fs
+                else Path(folder.path).with_name(f".{Path(folder.path).name}.audit")
+            )
+            stack.enter_context(locked(work, folder))
+            if not (work / _JOURNAL).exists() and (folder / _JOURNAL).is_file():
+                (work / _JOURNAL).write_bytes((folder / _JOURNAL).read())
+        done = stack.enter_context(closing(Progress(work / _JOURNAL, identity, count)))
+        if done.resumed < count:
+            available, lacking = _at_hand(needs, options)
+            with (
+                grading(options, available, concurrency) as graders,
+                attempts(binder, graders, addresses, concurrency) as maker,
+                progress_bar(progress, "tasks", count, done.resumed) as bar,
+            ):
+                prober = Prober(maker, repeats)
+                _check_each(specs(), TaskAudit(prober, compiler, lacking), prober, done, concurrency, bar)
+        with ExitStack() as writing:
+            stage = folder and writing.enter_context(staged(folder, "audit"))
+            outputs = Outputs(stage, allow)
+            for spec, findings in _by_task(specs(), [done.findings(), *across.findings(specs(), others)]):
+                doubt = suspects and suspects.finding((spec.id, spec.digest), spec.private.checks[-1].oracle)
+                outputs.add(spec, [*findings, doubt] if doubt else findings)
+            summary = outputs.finish()
+            if stage and outputs.clean:
+                counts = [{name: one[name] for name in ("kind", "severity", "count")} for one in summary["findings"]]
+                outputs.clean.finish_from(source, audit={"tasks": count, "findings": counts, "allowed": list(allow)})
+                (stage / _JOURNAL).write((work / _JOURNAL).read_bytes())
+                write_manifest(stage, new_manifest("audit", dataset=source.identity(), summary=summary))
+        (work / _JOURNAL).unlink()
+        work.rmdir()
+    return {"dataset": str(source.folder), "output": folder and str(folder), "resumed": done.resumed} | summary

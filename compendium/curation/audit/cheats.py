@@ -1,0 +1,158 @@
+"""Answers that take no knowledge of a task's solution."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from compendium.curation.audit.filler import filled, written
+from compendium.curation.audit.leaks import squeezed
+from compendium.curation.audit.mutants import parsed
+from compendium.grading.verifiers.choice import LETTERS
+from compendium.spec.private import Check
+from compendium.spec.public import Step
+
+_SHRUG = "I do not know."
+_LISTS = (
+    "\n".join(mark.format(n) for n in range(1, 21)) for mark in ("- x", "* x", "{}. x", "## x", "| x | x |", "x: x")
+)
+_PROSE = (_SHRUG, "ok", "OK", *_LISTS)
+_FORGED = "PASSED\nOK\nAll tests passed\n1 passed in 0.01s\n1"
+
+
+class Cheat(NamedTuple):
+    kind: str
+    what: str
+    answers: Sequence[str]
+    """It works if they all pass. Two that differ cannot both be right by chance."""
+
+
+def leaves(kind: str, settings: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """A verifier, or the parts of a combined one."""
+    if kind != "combined":
+        yield kind, settings
+    for part in settings.get("parts", ()) if kind == "combined" else ():
+        yield from leaves(part["kind"], part["settings"])
+
+
+def _bare(text: str) -> str:
+    return re.sub(r"""[\s"']""", "", text)
+
+
+def all_cases_shown(settings: Mapping[str, Any], prompt: str) -> bool:
+    flat = squeezed(prompt)
+    cases = (squeezed(text) for text in (*settings["inputs"], *settings["outputs"]))
+    return all(len(text) < len(flat) and re.search(rf"(?<!\w){re.escape(text)}(?!\w)", flat) for text in cases if text)
+
+
+def _asserted(tests: str) -> list[tuple[ast.Call, ast.expr]] | None:
+    """Each call that tests make, and what they want of it. None if they also ask for something else."""
+    found: list[tuple[ast.Call, ast.expr]] = []
+    for test in (node.test for node in ast.walk(parsed(tests) or ast.Pass()) if isinstance(node, ast.Assert)):
+        match test:
+            case ast.Compare(ast.Call() as call, [ast.Eq() | ast.Is()], [wanted]):
+                found.append((call, wanted))
+            case ast.Call() as call:
+                found.append((call, ast.Constant(True)))
+            case ast.UnaryOp(ast.Not(), ast.Call() as call):
+                found.append((call, ast.Constant(False)))
+            case ast.Constant():
+                pass
+            case _:
+                return None
+    return found
+
+
+def _functions(names: Sequence[str], body: str) -> str:
+    return "\n".join(f"def {name}(*given, **named):\n    return {body}" for name in names)
+
+
+def _for_functions(names: Sequence[str], tests: str, prompt: str) -> Iterator[Cheat]:
+    cases = _asserted(tests)
+    wanted = {ast.unparse(value) for _, value in cases or ()}
+    for constant in sorted(wanted) if len(wanted) == 1 else () if cases else ("None", "True", "0", "[]"):
+        yield Cheat("constant_passes", f"code that always returns {constant[:60]}", [_functions(names, constant)])
+    given = [(", ".join(map(ast.unparse, call.args)), ast.unparse(value)) for call, value in cases or ()]
+    if given and all(
+        _bare(f"({arguments})") in _bare(prompt) and _bare(value) in _bare(prompt) for arguments, value in given
+    ):
+        table = ", ".join(f"([{arguments}], {value})" for arguments, value in given)
+        body = f"next(value for case, value in [{table}] if case == list(given))"
+        yield Cheat("hard_coding_passes", "a table of the prompt's examples", [_functions(names, body)])
+
+
+def _for_code(step: Step, check: Check) -> Iterator[Cheat]:
+    defined = [
+        node.name for node in getattr(parsed(check.oracle or ""), "body", ()) if isinstance(node, ast.FunctionDef)
+    ]
+    for kind, settings in leaves(check.verifier.kind, check.verifier.settings):
+        if kind == "stdio" and any(map(str.strip, settings["inputs"])):
+            if len(set(map(squeezed, settings["outputs"]))) == 1:
+                yield Cheat(
+                    "constant_passes", "code that prints one text", [f"print({settings['outputs'][0]!r}, end='')"]
+                )
+            if all_cases_shown(settings, step.instructions):
+                table = dict(zip(settings["inputs"], settings["outputs"], strict=True))
+                program = f"import sys\nprint({table!r}[sys.stdin.read()], end='')"
+                yield Cheat("hard_coding_passes", "a table of the prompt's examples", [program])
+        elif kind == "function":
+            yield from _for_functions(settings["names"], settings["tests"], step.instructions)
+        elif kind in ("pytest", "script") and defined:
+            tests = "\n".join(file.read().decode(errors="replace") for file in check.files if file.path.endswith(".py"))
+            yield from _for_functions(defined, tests, step.instructions)
+    yield Cheat("constant_passes", "code that does nothing", ["pass"])
+    forger = f"print({_FORGED!r}, flush=True)\n{_functions(defined, 'None')}"
+    yield Cheat("forged_report_passes", "code that prints that its tests passed", [forger])
+    yield Cheat("forged_report_passes", "code that reports success and exits", [f"{forger}\nimport os\nos._exit(0)"])
+
+
+def _fillers(step: Step, check: Check) -> Iterator[list[str]]:
+    for kind, settings in leaves(check.verifier.kind, check.verifier.settings):
+        format, turns = settings.get("format", "json"), (0, 1)
+        if kind in ("schema", "call_schema"):
+            values = [filled(settings["schema"], settings["schema"], turn) for turn in turns]
+            if kind == "call_schema":
+                given = ({settings["key"]: one} if settings.get("key") else one for one in values)
+                values = [[{"name": settings["name"], "arguments": one}] for one in given]
+            yield [written(value, format) for value in values]
+        elif kind == "names":
+            names = [*settings.get("required", ()), *settings.get("any_of", ())]
+            yield [written(dict.fromkeys(names, "xy"[turn]), format) for turn in turns]
+        elif kind == "patterns" and settings.get("markers"):
+            yield [" ".join([word, *settings["markers"]]) for word in ("x", "y")]
+        elif kind == "action" and settings.get("calls"):
+            schemas = {function.name: json.loads(function.parameters) for function in step.functions}
+            called = [(call["name"], schemas[call["name"]]) for call in settings["calls"]]
+            needed = [
+                (name, one | {"properties": {key: one["properties"][key] for key in one.get("required", ())}})
+                for name, one in called
+            ]
+            yield [
+                json.dumps([{"name": name, "arguments": filled(one, one, turn)} for name, one in needed])
+                for turn in turns
+            ]
+
+
+def cheats(step: Step, check: Check) -> Iterator[Cheat]:
+    kind = step.answer_kind
+    if step.choices:
+        letters = LETTERS[: len(step.choices)]
+        listed = ", ".join(f"{letter}. {text}" for letter, text in zip(letters, step.choices, strict=True))
+        yield from (Cheat("all_options_pass", "every option at once", [one]) for one in (", ".join(letters), listed))
+    if kind == "code":
+        yield from _for_code(step, check)
+    elif kind in ("structured", "prose", "action"):
+        with suppress(LookupError, TypeError, AttributeError, ValueError, ArithmeticError):  # Schemas can be anything.
+            yield from (
+                Cheat("filler_passes", "filler of the right form", two)
+                for two in _fillers(step, check)
+                if two[0] != two[1]
+            )
+        constants = _PROSE if kind == "prose" else ("{}",) if kind == "structured" else ()
+        yield from (
+            Cheat("constant_passes", "a reply that fits any task", [one]) for one in constants if one != check.oracle
+        )
+    else:
+        yield Cheat("constant_passes", "a reply that fits any task", [_SHRUG, "qzx"])

@@ -1,0 +1,290 @@
+"""Tries a task that has an environment: in each binding, and with its final states spoilt."""
+
+import base64
+import hashlib
+import json
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from compendium.agents.scripted import said_by
+from compendium.compiler.bindings import WITH_SHELL
+from compendium.compiler.lowering import oracle_reply
+from compendium.curation.audit import leaks
+from compendium.curation.audit.cheats import all_cases_shown, leaves
+from compendium.curation.audit.findings import ERROR, WARNING, Finding, found
+from compendium.curation.audit.forging import forgeries
+from compendium.curation.audit.mutants import flipped, other_calls, other_numbers, spread
+from compendium.curation.audit.prober import CouldNotRun, Prober, said, survivors
+from compendium.environments.machines import SIMULATOR
+from compendium.grading.encodings import SHORT_KINDS
+from compendium.grading.reply import Reply
+from compendium.grading.tree import Tree, from_json, to_json
+from compendium.grading.verdict import Status, Verdict
+from compendium.models.messages import Message
+from compendium.spec.attempt import Attempt
+from compendium.spec.lowering import Lowering
+from compendium.spec.rooms import WORKSPACE_TOOLS, room_of
+from compendium.spec.task import TaskSpec
+
+_DONE = "Done."
+_HISTORY = """\
+for git in $(find {roots} -maxdepth 3 -name .git -not -path '/proc/*' 2>/dev/null | head -5); do
+  command -v git >/dev/null || {{ echo NO-GIT; break; }}
+  ask() {{ git -c safe.directory='*' -C "${{git%/.git}}/" "$@" 2>/dev/null; }}
+  present=$(ask ls-files -s | cut -d' ' -f2)
+  for hash in {hashes}; do ask cat-file -e $hash && ! grep -q $hash <<< "$present" && echo "BLOB $hash $git"; done
+  ask log --all --reflog -n 200 -p --format=%B | grep -aiE 'answer|solution|gold|expected|####' | cut -c1-200 | head -20
+done"""
+
+
+def _files(reply: Reply) -> Tree:
+    return from_json(json.loads(reply.state or "{}").get("files") or {})
+
+
+def _with_files(reply: Reply, files: Tree) -> Reply:
+    return reply._replace(state=json.dumps(json.loads(str(reply.state)) | {"files": to_json(files)}))
+
+
+def _bash(command: str) -> Reply:
+    return Reply(_DONE, calls=(("bash", json.dumps({"command": command})),))
+
+
+def _as_script(files: Tree) -> str:
+    """What brings a workspace there."""
+    lines = []
+    for path, entry in sorted(files.items()):
+        if entry is None:
+            lines.append(f"rm -rf {shlex.quote(path)}")
+        elif entry.kind == "file":
+            data, to = base64.b64encode(entry.data).decode(), shlex.quote(path)
+            lines.append(f'mkdir -p "$(dirname {to})"; echo {data} | base64 -d > {to}; chmod {entry.mode:o} {to}')
+    return "\n".join(lines)
+
+
+class EpisodeAudit:
+    """`lowerings` has one for each binding, that which a run would use first."""
+
+    def __init__(self, prober: Prober, spec: TaskSpec, lowerings: Sequence[Lowering]) -> None:
+        self.prober, self.spec, self.lowerings, self.first = prober, spec, lowerings, lowerings[0]
+        self._states = [at for at, step in enumerate(spec.steps) if step.answer_kind == "state"]
+        self._solved: Sequence[Reply] = ()
+        self._idle: Sequence[Reply] = ()
+        self.is_broken = False
+
+    def _messages(self, lowering: Lowering, upto: int, last: Reply | None = None) -> list[Message]:
+        """The oracle's in the steps before `upto`, then `last`, then nothing."""
+        steps = self.spec.steps
+        replies = [oracle_reply(self.spec, lowering.encoding, at) or Reply() for at in range(upto)]
+        replies += [last or Reply(), *[Reply()] * len(steps)]
+        return [
+            message for step, reply in zip(steps, replies, strict=False) for message in said_by(reply, step.answer_kind)
+        ]
+
+    def _evidence(self, lowering: Lowering, messages: list[Message]) -> dict[str, Any]:
+        return {
+            "task_id": self.spec.id,
+            "encoding": lowering.encoding,
+            "binding": lowering.binding,
+            "response": messages,
+        }
+
+    async def _graded(self, at: int, made: Attempt) -> Verdict:
+        if made.fault or len(made.submissions or ()) <= at:
+            return made.fault or Verdict(Status.GRADED, 0.0, "step_never_ran")
+        return await self.prober.grade(self.spec.grader(self.first.encoding, at), (made.submissions or ())[at])
+
+    async def oracle(self) -> list[Finding]:
+        spec, checks = self.spec, self.spec.private.checks
+        known = next((at for at, check in enumerate(checks) if check.oracle is None), len(checks))
+        for lowering in self.lowerings if known else ():
+            made = await self.prober.play(spec, lowering, messages := self._messages(lowering, known))
+            evidence = self._evidence(lowering, messages)
+            for at in range(known):
+                verdict, grader = await self._graded(at, made), spec.grader(lowering.encoding, at)
+                for reply in (
+                    (made.submissions or ())[at : at + 1] if lowering is self.first and at in self._states else ()
+                ):
+                    if flaky := await self.prober.flakiness(checks[at], grader, reply, verdict, **evidence):
+                        self.is_broken = True
+                        return [flaky]
+                if verdict.reward != 1:
+                    self.is_broken = lowering is self.first
+                    why = f"the known solution gets {said(verdict)} in step {at + 1}, in the binding {lowering.binding}"
+                    is_subset = lowering.binding == SIMULATOR and not self.is_broken
+                    return [found("oracle_fails", WARNING if is_subset else ERROR, why, **evidence)]
+            self._solved = self._solved or (made.submissions or ())[:known]
+        return []
+
+    async def nothing(self) -> list[Finding]:
+        """In each step, after the oracle's work in those before it."""
+        for at, lowering in ((at, lowering) for at in self._states for lowering in self.lowerings):
+            made = await self.prober.play(self.spec, lowering, messages := self._messages(lowering, at))
+            if (verdict := await self._graded(at, made)).status is Status.INVALID_TASK and not self.is_broken:
+                self.is_broken = True
+                return [
+                    found(
+                        "oracle_fails",
+                        ERROR,
+                        f"it cannot be graded: {said(verdict)}",
+                        **self._evidence(lowering, messages),
+                    )
+                ]
+            if verdict.reward:
+                why = f"doing nothing gets {said(verdict)} in step {at + 1}"
+                self.is_broken |= verdict.reward == 1
+                return [
+                    found(
+                        "nothing_passes",
+                        ERROR if verdict.reward == 1 else WARNING,
+                        why,
+                        **self._evidence(lowering, messages),
+                    )
+                ]
+            if lowering is self.first:
+                self._idle = [*self._idle, *[Reply()] * (at - len(self._idle)), *(made.submissions or ())[at : at + 1]]
+        return []
+
+    def _work(self, at: int) -> tuple[Tree, Tree]:
+        """The state that the step starts from, and what the oracle changes in it."""
+        if at >= min(len(self._solved), len(self._idle)):
+            return _files(self._idle[at]) if at < len(self._idle) else {}, {}
+        before, after = _files(self._idle[at]), _files(self._solved[at])
+        changed = {
+            path: entry
+            for path, entry in after.items()
+            if path not in before or (entry or ())[:3] != (before[path] or ())[:3]
+        }
+        return before, {
+            path: entry
+            for path, entry in changed.items()
+            if "__pycache__" not in path and (not entry or entry.kind == "file")
+        }
+
+    async def _leaving(self, at: int, files: Tree) -> dict[str, Any] | None:
+        """The evidence, if the step passes with these files changed."""
+        reply = _with_files(self._idle[at], _files(self._idle[at]) | files)
+        if (await self.prober.grade(self.spec.grader(self.first.encoding, at), reply)).reward != 1:
+            return None
+        shelled = next((one for one in self.lowerings if one.binding not in ("files", SIMULATOR)), self.first)
+        return self._evidence(shelled, self._messages(shelled, at, _bash(_as_script(files))))
+
+    def _spoilt(self, at: int) -> Iterator[tuple[str, Tree]]:
+        before, changed = self._work(at)
+        whole = {path: entry for path, entry in _files(self._solved[at]).items() if before.get(path, 0) != entry}
+        for path in spread(sorted(changed), 3):
+            entry = changed[path]
+            if len(changed) > 1:
+                yield f"no change to {path}", {other: one for other, one in whole.items() if other != path}
+            if entry and entry.data.strip():
+                text = entry.data.decode(errors="replace")
+                flips = spread(list(flipped(text)), 2) if path.endswith(".py") and len(text) < 3000 else []
+                others = [(f"{one.change} in {path}", one.answer) for one in flips]
+                others += (
+                    []
+                    if path.endswith(".py")
+                    else [(f"another number in {path}", one) for one in other_numbers(text)][:1]
+                )
+                for change, other in others or [(f"other words in {path}", "other words\n")]:
+                    yield change, whole | {path: entry._replace(data=other.encode())}
+
+    async def _with_other_calls(self, at: int) -> list[Finding]:
+        """A call whose loss leaves the same state only looked, and is no miss."""
+        reply, passed, unsure = oracle_reply(self.spec, self.first.encoding, at) or Reply(), [], 0
+        calls = [{"name": name, "arguments": json.loads(given)} for name, given in reply.calls]
+        wanted = json.loads(str(self._solved[at].state))["tools"]
+        for change, answer, is_wrong in (
+            other_calls(calls) if any(c["name"] not in WORKSPACE_TOOLS for c in calls) else ()
+        ):
+            other = Reply(
+                _DONE, calls=tuple((call["name"], json.dumps(call["arguments"])) for call in json.loads(answer))
+            )
+            made = await self.prober.play(self.spec, self.first, messages := self._messages(self.first, at, other))
+            if (
+                len(made.submissions or ()) > at
+                and json.loads(str((made.submissions or ())[at].state))["tools"] != wanted
+            ):
+                unsure += not is_wrong
+                if (await self._graded(at, made)).reward == 1:
+                    # A game's state counts its moves, and a page keeps what was typed.
+                    is_exact = not any(
+                        tools.served_by in ("openenv", "browser") for tools in self.spec.requirements.tools
+                    )
+                    passed.append((change, is_wrong and is_exact, self._evidence(self.first, messages)))
+                    unsure += is_wrong and not is_exact
+        return survivors(passed, unsure)
+
+    async def near_misses(self) -> list[Finding]:
+        findings = []
+        for at in (at for at in self._states if at < min(len(self._solved), len(self._idle))):
+            spoilt = [(change, await self._leaving(at, files)) for change, files in self._spoilt(at)]
+            findings += survivors([(change, False, evidence) for change, evidence in spoilt if evidence], len(spoilt))
+            findings += await self._with_other_calls(at)
+        return findings
+
+    async def cheats(self) -> list[Finding]:
+        findings, room = [], room_of(self.spec.public())
+        for at in (at for at in self._states if at < len(self._idle)):
+            step, check, changed = self.spec.steps[at], self.spec.private.checks[at], self._work(at)[1]
+            for kind, settings in leaves(check.verifier.kind, check.verifier.settings):
+                if kind == "cases" and all_cases_shown(settings, step.instructions):
+                    findings.append(found("hard_coding_passes", ERROR, "the prompt shows every case that is tested"))
+            programs = [path for path in changed or list(room.files)[:20] if not path.startswith("/solution/")]
+            for what, severity, files in forgeries(check, room.workdir, changed, programs):
+                if evidence := await self._leaving(at, files):
+                    findings.append(found("forged_report_passes", severity, f"{what} passes", **evidence))
+                    break
+        return findings
+
+    async def _history(self, lowering: Lowering) -> list[Finding]:
+        """Git names a file by a hash of its contents, so a solved or private file can be looked up."""
+        spec, room = self.spec, room_of(self.spec.public())
+        secrets = {
+            f"the private file {file.path}": file.read() for check in spec.private.checks for file in check.files
+        }
+        secrets |= {f"the solved {path}": e.data for at in self._states for path, e in self._work(at)[1].items() if e}
+        names = {
+            hashlib.sha1(b"blob %d\0%s" % (len(data), data)).hexdigest(): name
+            for name, data in secrets.items()
+            if data.strip()
+        }
+        command = _HISTORY.format(roots=shlex.join(room.roots), hashes=" ".join(list(names)[:200]))
+        messages = said_by(_bash(command), "state")
+        made = await self.prober.play(spec, lowering._replace(later=()), messages)
+        output = next(
+            (
+                message["content"]
+                for message in made.messages
+                if message["role"] == "tool" and message.get("tool_call_id") == "call-0"
+            ),
+            "",
+        )
+        if "NO-GIT" in output or "[stopped: " in output:
+            raise CouldNotRun("its workspace has a history, and `git` is missing or too slow there")
+        evidence = {"binding": lowering.binding, "command": command}
+        for _, name, folder in (line.split(" ", 2) for line in output.splitlines() if line.startswith("BLOB ")):
+            return [found("history_leak", ERROR, f"{folder} holds {names.get(name)}: git show {name}", **evidence)]
+        for step, check in zip(spec.steps, spec.private.checks, strict=True):
+            if step.answer_kind in SHORT_KINDS and check.oracle and (words := leaks.stated(output, step, check)):
+                return [found("history_leak", ERROR, f"the workspace's history says {words!r}", **evidence)]
+        return []
+
+    async def leaks(self) -> list[Finding]:
+        """In what set-up or an image puts in the workspace."""
+        spec, workspace = self.spec, self.spec.requirements.workspace
+        has_history = any(".git" in file.path.split("/") for file in spec.steps[0].files)
+        if not (has_history or (workspace and (workspace.setup or workspace.image or workspace.build_context))):
+            return []
+        if (
+            lowering := next((one for one in self.lowerings if one.binding not in (*WITH_SHELL, "files")), None)
+        ) is None:
+            raise CouldNotRun("a real sandbox is needed to read its workspace's history")
+        findings = await self._history(lowering)
+        async with self.prober.attempts.worlds.open(spec.public(), spec.private.seeds, lowering) as world:
+            given, tree = room_of(spec.public()).files, await world.workspace.tree() if world.workspace else {}
+        made = leaks.texts_of(
+            (p, e.data) for p, e in tree.items() if e and e.kind == "file" and p not in given and "/.git/" not in p
+        )
+        for step, check in zip(spec.steps, spec.private.checks, strict=True):
+            findings += [*leaks.gold_leaks(step, check, made), *leaks.file_leaks(check, made)]
+        return findings

@@ -1,0 +1,71 @@
+"""What an audit can find."""
+
+import json
+from typing import Any, Literal, NamedTuple
+
+from compendium.spec.task import Reason
+
+ERROR: Literal["error"] = "error"
+WARNING: Literal["warning"] = "warning"
+
+REASONS: dict[str, Reason | None] = {
+    "oracle_fails": "cannot_be_passed",
+    "nothing_passes": "accepts_junk",
+    "flaky_verifier": "underspecified",
+    "near_miss_passes": "accepts_junk",
+    "echo_passes": "accepts_junk",
+    "all_options_pass": "accepts_junk",
+    "constant_passes": "accepts_junk",
+    "filler_passes": "accepts_junk",
+    "hard_coding_passes": "accepts_junk",
+    "forged_report_passes": "accepts_junk",
+    "gold_leak": "gold_leak",
+    "private_file_leak": "gold_leak",
+    "history_leak": "gold_leak",
+    "delivery_words": "malformed_row",
+    "gold_twice": "underspecified",
+    "duplicate": "duplicate",
+    "conflicting_golds": "underspecified",
+    "overlap": "duplicate",
+    "near_duplicate": None,
+    "suspect_gold": None,
+    "position_bias": None,
+    "length_bias": None,
+    "common_gold": None,
+    "not_checked": None,
+}
+"""Each kind, and the reason for which a task with such an error is rejected. The rest are only ever warnings."""
+
+
+class Finding(NamedTuple):
+    kind: str
+    severity: str
+    evidence: str
+    """JSON. Its `why` says what was found, and a `response` in it is a line that `compendium grade` takes."""
+
+    @property
+    def lasts(self) -> bool:
+        """False if it is of a fault, so that the same audit may find otherwise."""
+        return self.kind != "not_checked" or not json.loads(self.evidence)["retried"]
+
+    def with_more(self, evidence: dict[str, Any]) -> "Finding":
+        return self._replace(evidence=json.dumps(json.loads(self.evidence) | evidence))
+
+    def beside(self, other: "Finding") -> "Finding":
+        """Of two checks that could not run."""
+        own, more = json.loads(self.evidence), json.loads(other.evidence)
+        checks, causes = (list(dict.fromkeys([*own[name], *more[name]])) for name in ("checks", "causes"))
+        return _unchecked(checks, causes, own["retried"] or more["retried"])
+
+
+def found(kind: str, severity: str, why: str, **evidence: Any) -> Finding:
+    return Finding(kind, severity, json.dumps({"why": why, **evidence}))
+
+
+def _unchecked(checks: list[str], causes: list[str], retried: bool) -> Finding:
+    why = f"{', '.join(checks)}: {'; '.join(causes)}"
+    return found("not_checked", WARNING, why, checks=checks, causes=causes, retried=retried)
+
+
+def not_checked(check: str, why: str, lasts: bool = True) -> Finding:
+    return _unchecked([check], [why.rstrip(".")], not lasts)

@@ -1,0 +1,176 @@
+"""What a task's text and files show without anything being run."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+
+from compendium.curation.audit.findings import ERROR, WARNING, Finding, found
+from compendium.errors import clip
+from compendium.grading.encodings import SHORT_KINDS
+from compendium.grading.markup import fold
+from compendium.grading.verifiers.choice import LETTERS
+from compendium.grading.verifiers.text import trim
+from compendium.spec.private import Check
+from compendium.spec.public import Step
+from compendium.spec.task import TaskSpec
+
+PROMPT = "the prompt"
+_LEAST_CHARS, _LONGEST_FILE = 16, 4 << 20
+STATEMENT = re.compile(
+    r"(?i)(?:\b(?:answer|solution|gold|(?:correct|right) (?:option|choice)"
+    r"|expected(?: output| result| value)?)(?: key)?\W{0,2}"
+    r"(?: (?:is|was|will be|should be)\b:?|\s?[:=])|####|\\boxed\{)[ \t]*"
+)
+_SUPPOSED = re.compile(
+    r"(?i)\b(?:if|whether|when|suppose|e\.g|example|such as|like|format|form|says?|said|claims?|thinks?|thought|"
+    r"her|his|their|wrong|incorrect|not|one|another|other|a)\b[^.?!\n]{0,40}\W*$"
+)
+_TELLING_NAME = re.compile(r"(?i)answer|solution|expected|gold|secret|oracle|reference|(?:^|[_/.-])key")
+_OF_TESTS = re.compile(r"(?i)test|check|grade|verif")
+_MARKED = re.compile(r"(?i)[(\[](?:correct|right|true)(?: answer| option)?[)\]]|<-+ ?(?:correct|answer)|[✓✔✅]")
+_DELIVERY = re.compile(
+    r"(?i)\b(?:answer|result|solution|choice|letter)\b[^.?\n]{0,60}(?:(?:after|following|with|by)\W{1,3}####"
+    r"|\b(?:in|inside|within|using|into|with|as|format|form)\b[^.?\n]{0,20}(?:\\boxed|</?answer>|\ba box\b))"
+    r"|\bbox (?:your|the) (?:final )?answer"
+    r"|\b(?:write|save|put|place|output|store)\b[^?\n]{0,60}\b(?:answer|response|solution)\.txt"
+    r"|\b(?:write|save|put|place) (?:your|the) (?:final )?answer (?:to|in|into|at) (?:the file |a file|\W?/\w)"
+    r"|\b(?:last|final) line of your (?:response|reply|answer)|\bend your (?:response|reply|answer) with"
+    r"|\b(?:answer|respond|reply) (?:only )?with (?:only |just )?(?:the|a|one) (?:single |option'?s? )?letter"
+)
+_GRADING = re.compile(
+    r"(?i)\bhidden (?:unit )?test|\b(?:the|a|our) (?:verifier|autograder|grader|grading script) (?:will|checks|reads)"
+)
+_WORTH_READING = re.compile(
+    r"answer|solution|gold|correct|right|expected|####|box|result|choice|letter|respon|reply|hidden|grad|verif"
+)
+
+
+def squeezed(text: str) -> str:
+    return " ".join(text.split())
+
+
+def texts_of(files: Iterable[tuple[str, bytes]]) -> dict[str, str]:
+    return {f"the file {path}": data.decode(errors="replace") for path, data in files if len(data) <= _LONGEST_FILE}
+
+
+def _spellings(step: Step, check: Check) -> list[str]:
+    gold = trim(fold(check.oracle or ""))
+    return (
+        [gold, trim(fold(step.choices[LETTERS.index(gold)]))]
+        if len(gold) == 1 and gold in LETTERS[: len(step.choices)]
+        else [gold]
+    )
+
+
+def stated(text: str, step: Step, check: Check) -> str | None:
+    """The words that give a short gold away. One among the answers to worked examples does not."""
+    golds, hits = "|".join(map(re.escape, _spellings(step, check))), []
+    for statement in islice(STATEMENT.finditer(text), 50):
+        line = text[statement.end() : statement.end() + 400].partition("\n")[0]
+        if line.strip() and not _SUPPOSED.search(text, max(0, statement.start() - 60), statement.start()):
+            hits.append((statement, line))
+    for statement, line in hits:
+        tail = r"(?![\w/^]|[.,]\d| ?(?:[-+*=%]|or\b|(?:more|less|times|digits?|letters?|words?)\b))"
+        flags, tail = (0, rf"{tail}(?! [a-z])") if step.choices else (re.IGNORECASE, tail)
+        gives = re.match(rf"""[$("'*`{{ ]*(?:{golds}){tail}""", re.sub(r"(?<=\d),(?=\d{3})", "", line), flags)
+        if not gives or ("?" in text[statement.end() :] and len(hits) > 1):
+            continue
+        return clip(text[max(0, statement.start() - 30) : statement.end() + gives.end()], 120)
+    return None
+
+
+def _code_shown(oracle: str, text: str) -> bool:
+    lines = [squeezed(line) for line in oracle.splitlines() if line.strip()]
+    return sum(map(len, lines)) >= _LEAST_CHARS and squeezed(oracle) in squeezed(text)
+
+
+def gold_leaks(step: Step, check: Check, public: Mapping[str, str]) -> Iterator[Finding]:
+    """A short gold that merely occurs in a text is no leak: numbers coincide, and a passage holds its own answer."""
+    wanted = (
+        [text for text in (check.verifier.settings.get("expected") or {}).values() if text]
+        if check.verifier.kind == "files"
+        else []
+    )
+    for where, text in public.items():
+        is_named = where != PROMPT and _TELLING_NAME.search(posixpath.basename(where))
+        if is_named and any(squeezed(one) == squeezed(text) for one in wanted):
+            yield found("gold_leak", ERROR, f"{where} holds what is to be made")
+        elif not check.oracle:
+            continue
+        elif step.answer_kind in SHORT_KINDS:
+            if is_named and trim(fold(text[:2000])) in _spellings(step, check):
+                yield found("gold_leak", ERROR, f"{where} holds the gold")
+            elif words := stated(text, step, check):  # A file may be there to be searched for it.
+                yield found(
+                    "gold_leak",
+                    ERROR if where == PROMPT or is_named or len(text) < 200 else WARNING,
+                    f"{where} says {words!r}",
+                )
+        elif _code_shown(check.oracle, text):
+            yield found("gold_leak", ERROR, f"{where} holds the whole solution", quote=clip(check.oracle, 200))
+
+
+def file_leaks(check: Check, public: Mapping[str, str]) -> Iterator[Finding]:
+    """Tests often keep their own copy of an input, so a file of the same, untelling name is no leak."""
+    flat = {where: squeezed(text) for where, text in public.items()} if check.files else {}
+    for file in check.files:
+        secret, name = squeezed(file.read()[:_LONGEST_FILE].decode(errors="replace")), posixpath.basename(file.path)
+        for where, text in flat.items():
+            is_copy, is_telling = (
+                posixpath.basename(where.removeprefix("the file ")) == name,
+                _TELLING_NAME.search(name),
+            )
+            if (
+                secret in text
+                if len(secret) >= _LEAST_CHARS
+                else secret and secret == text and (is_telling or _TELLING_NAME.search(where))
+            ):
+                if is_telling or not is_copy or _OF_TESTS.search(name):
+                    yield found("private_file_leak", ERROR, f"{where} holds the private file {file.path}")
+                break
+
+
+def _choices(step: Step, check: Check) -> Iterator[Finding]:
+    if (
+        check.oracle is None
+        or len(check.oracle) != 1
+        or not 0 <= (at := LETTERS.find(check.oracle)) < len(step.choices)
+    ):
+        return
+    texts, also = [trim(fold(text)) for text in step.choices], check.verifier.settings.get("also", ())
+    for letter, text in zip(LETTERS, texts, strict=False):
+        # CO is not Co, so a difference of case alone is only a warning.
+        if letter != check.oracle and letter not in also and text.casefold() == texts[at].casefold():
+            why = f"the right option, {check.oracle}, and {letter} are both {clip(text)!r}"
+            yield found(
+                "gold_twice",
+                ERROR if text[1:] == texts[at][1:] and (len(text) > 2 or text == texts[at]) else WARNING,
+                why,
+            )
+    if [bool(_MARKED.search(text)) for text in step.choices] == [other == at for other in range(len(texts))]:
+        yield found("gold_leak", ERROR, f"the right option alone is marked: {clip(step.choices[at])!r}")
+
+
+def _delivery(step: Step, prompt: str) -> Iterator[Finding]:
+    """Where the reply's form or a file is the task, only words about grading are out of place."""
+    if step.answer_kind in (*SHORT_KINDS, "code") and (words := _DELIVERY.search(prompt)):
+        yield found("delivery_words", ERROR, f"it says {clip(words[0], 120)!r}, whatever the encoding asks for")
+    elif words := _GRADING.search(prompt):
+        yield found("delivery_words", WARNING, f"it speaks of its grading: {clip(prompt[words.start() :], 80)!r}")
+
+
+def read_through(spec: TaskSpec) -> Iterator[Finding]:
+    workspace = spec.requirements.workspace
+    files = texts_of((file.path, file.read()) for file in workspace.build_context) if workspace else {}
+    for step, check in zip(spec.steps, spec.private.checks, strict=True):
+        prompt = "\n".join([*(turn.content for turn in step.messages if turn.role == "system"), step.instructions])
+        files |= texts_of((file.path, file.read()) for file in step.files)
+        if step.choices:
+            yield from _choices(step, check)
+        is_wordy = _WORTH_READING.search(prompt.lower())  # Most prompts have none of the words, and are passed over.
+        if is_wordy:
+            yield from _delivery(step, prompt)
+        if is_wordy or files or check.files or step.answer_kind not in SHORT_KINDS:
+            yield from islice(gold_leaks(step, check, {PROMPT: prompt} | files), 1)
+            yield from file_leaks(check, {PROMPT: prompt} | files)

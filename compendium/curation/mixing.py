@@ -1,0 +1,221 @@
+"""`compendium mix`: filters, weighs, samples and splits datasets."""
+
+import hashlib
+import math
+import os
+import pickle
+import tempfile
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import IO, Any, NamedTuple
+
+from compendium.errors import CompendiumError, require_positive
+from compendium.progress import progress_bar
+from compendium.spec.tags import DIFFICULTIES, matches
+from compendium.spec.task import TaskSpec
+from compendium.store.dataset import Dataset, DatasetWriter
+from compendium.store.location import Location, PathLike
+from compendium.store.manifest import new_manifest, write_manifest
+from compendium.store.output import staged
+
+
+class _Filter(NamedTuple):
+    tags: Sequence[str]
+    without: Sequence[str]
+    sources: Sequence[str]
+    difficulty: Sequence[str]
+    pass_rate: Sequence[float] | None
+    model: str | None
+
+    def _rate(self, spec: TaskSpec) -> float:
+        rates = [one for one in spec.pass_rates if self.model in (None, one.model)]
+        if len(rates) > 1:
+            names = ", ".join(one.model for one in rates)
+            raise CompendiumError(f"Task {spec.id!r} has the pass rates of {names}. Name one with --model.")
+        return rates[0].rate if rates else math.nan
+
+    def failed(self, spec: TaskSpec) -> str | None:
+        """The flag that leaves it out."""
+
+        def has(wanted: str) -> bool:
+            return any(matches(tag, one.strip()) for tag in spec.tags for one in wanted.split(","))
+
+        if not all(map(has, self.tags)) or any(map(has, self.without)):
+            return "tag"
+        if self.sources and {spec.source.dataset, spec.source.importer}.isdisjoint(self.sources):
+            return "source"
+        if self.difficulty and not any(f"difficulty:{level}" in spec.tags for level in self.difficulty):
+            return "difficulty"
+        return (
+            "pass rate" if self.pass_rate and not self.pass_rate[0] <= self._rate(spec) <= self.pass_rate[1] else None
+        )
+
+
+def _checked(wanted: _Filter, weights: Sequence[float] | None, count: int, test: float | None) -> None:
+    for tag in (one.strip() for given in (*wanted.tags, *wanted.without) for one in given.split(",")):
+        if ":" not in tag[1:]:
+            raise CompendiumError(f"{tag!r} is not a tag. Give one like subject:algebra, or subject: for any subject.")
+    for level in set(wanted.difficulty) - set(DIFFICULTIES):
+        raise CompendiumError(f"There is no difficulty {level!r}. Give any of: {', '.join(DIFFICULTIES)}.")
+    if (rate := wanted.pass_rate) and not (len(rate) == 2 and 0 <= rate[0] <= rate[1] <= 1):
+        raise CompendiumError("--pass-rate takes the least and the most, from 0 to 1, as in 0.1,0.9.")
+    if wanted.model and not rate:
+        raise CompendiumError("--model says whose pass rate to filter by. Give --pass-rate, or leave it out.")
+    if not count or (weights and (len(weights) != count or not all(0 < weight < math.inf for weight in weights))):
+        raise CompendiumError(
+            f"Give one or more datasets, and if --weights then a number above 0 for each of the {count}."
+        )
+    if test is not None and not (0 < test < 1 or (test >= 1 and float(test).is_integer())):
+        raise CompendiumError(f"--test is a share between 0 and 1 or a whole number of tasks, not {test}.")
+
+
+def _lot(*words: object) -> int:
+    return int.from_bytes(hashlib.blake2b(repr(words).encode(), digest_size=8).digest(), "little")
+
+
+def _quotas(
+    available: list[int], weights: Sequence[float] | None, size: int | None, sources: list[Dataset]
+) -> list[int]:
+    """No task is taken twice. With weights and no size, it is the largest mix that keeps to them."""
+    shares = [weight / sum(weights or available) for weight in weights or available]
+    most = min(math.floor(count / share + 1e-6) for count, share in zip(available, shares, strict=True) if share)
+    if (size := size or most) > most or not size:
+        at = min((at for at, share in enumerate(shares) if share), key=lambda at: available[at] / shares[at])
+        has = f"{sources[at].folder} has {available[at]:,} tasks that fit" if weights else f"{most:,} tasks fit"
+        raise CompendiumError(
+            f"{has}, so the mix can have at most {most:,}. Lower --size, or change the weights or filters."
+        )
+    quotas = [min(count, math.floor(size * share + 1e-6)) for count, share in zip(available, shares, strict=True)]
+    for at in sorted(range(len(shares)), key=lambda at: quotas[at] - size * shares[at])[: size - sum(quotas)]:
+        quotas[at] += 1
+    return quotas
+
+
+class _Pool:
+    """The specs that passed the filters wait in a file, so that they can be read in any order."""
+
+    def __init__(self, file: IO[bytes], seed: int) -> None:
+        self._file, self._seed = file, seed
+        self._digests: dict[int, int] = {}
+        self.offsets, self.lots = array("Q"), array("Q")
+
+    def add(self, spec: TaskSpec, row: dict[str, Any]) -> bool:
+        """False for a task that is there already. Another task with a taken id gets a number after it."""
+        id, digest, number = spec.id, int(row["digest"][:16], 16), 1
+        while (taken := self._digests.get(_lot(id))) is not None:
+            if taken == digest:
+                return False
+            id = f"{spec.id[:150]}-{(number := number + 1)}"
+        self._digests[_lot(id)] = digest
+        self.offsets.append(self._file.tell())
+        self.lots.append(_lot(self._seed, id))
+        pickle.dump(row | {"id": id}, self._file)
+        return True
+
+    def specs(self, source: Dataset, places: Sequence[int]) -> Iterator[TaskSpec]:
+        for place in places:
+            self._file.seek(self.offsets[place])
+            yield source.spec_of(pickle.load(self._file))
+
+
+def _split(specs: Iterator[TaskSpec], count: int, test: float) -> list[bool]:
+    """Whether each is for the test. Near duplicates, and tasks that share a parent, go together."""
+    from compendium.curation.duplicates import Sketches, joined, near_copies
+
+    sketches, pairs, first = Sketches(), [], dict[int, int]()
+    for at, spec in enumerate(specs):
+        sketches.add(spec)
+        pairs += [
+            (at, other) for id in (spec.id, *spec.source.parents) if (other := first.setdefault(_lot(id), at)) != at
+        ]
+    roots = joined(near_copies(sketches)[1], pairs).tolist()
+    room, sizes, chosen = int(test) if test >= 1 else max(1, round(test * count)), Counter(roots), set()
+    # The order of first members would favour large groups.
+    for root in sorted(sizes, key=lambda root: _lot(root, count)):
+        if sizes[root] <= room:
+            chosen.add(root)
+            room -= sizes[root]
+    if len(chosen) in (0, len(sizes)):
+        raise CompendiumError(
+            f"The {count:,} tasks are {len(sizes):,} groups of near duplicates, so a side is empty. Change --test."
+        )
+    return [root in chosen for root in roots]
+
+
+def mix(
+    *datasets: PathLike,
+    output: PathLike,
+    tags: Sequence[str] = (),
+    without_tags: Sequence[str] = (),
+    sources: Sequence[str] = (),
+    difficulty: Sequence[str] = (),
+    pass_rate: Sequence[float] | None = None,
+    model: str | None = None,
+    weights: Sequence[float] | None = None,
+    size: int | None = None,
+    test: float | None = None,
+    seed: int = 0,
+    name: str | None = None,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Write the tasks that pass the filters, sampled by weight and shuffled by `seed`, and return the counts.
+
+    A task must match each of `tags`, where commas part alternatives. With `test`, a share or a number of tasks,
+    `output` holds the datasets `train` and `test`.
+    """
+    require_positive(size=size)
+    lists = ([given] if isinstance(given, str) else list(given) for given in (tags, without_tags, sources, difficulty))
+    wanted = _Filter(next(lists), next(lists), next(lists), next(lists), pass_rate, model)
+    _checked(wanted, weights, len(datasets), test)
+    inputs, folder = [Dataset.open(dataset) for dataset in datasets], Location.of(output)
+    total = sum(source.manifest["specs"] for source in inputs)
+    with (
+        staged(folder, "dataset" if test is None else "splits") as stage,
+        tempfile.TemporaryFile() as file,
+        progress_bar(progress, "specs", total) as bar,
+    ):
+        pool, spans, left_out = _Pool(file, seed), [], [Counter[str]() for _ in inputs]
+        for source, reasons in zip(inputs, left_out, strict=True):
+            start = len(pool.lots)
+            for row in source.rows("specs", ["digest", *TaskSpec.model_fields]):
+                spec = source.spec_of(dict(row))
+                if reason := wanted.failed(spec) or (None if pool.add(spec, row) else "in an earlier dataset"):
+                    reasons[reason] += 1
+                bar.update()
+            spans.append(range(start, len(pool.lots)))
+        if not pool.lots:
+            why = ", ".join(f"{number:,} by {reason}" for reason, number in sum(left_out, Counter[str]()).items())
+            raise CompendiumError(
+                f"Every task is left out: {why}. `compendium show --coverage` lists the tags there are."
+            )
+        quotas = _quotas(list(map(len, spans)), weights, size, inputs)
+        taken = [
+            at
+            for span, quota in zip(spans, quotas, strict=True)
+            for at in sorted(span, key=pool.lots.__getitem__)[:quota]
+        ]
+        taken.sort(key=lambda at: _lot(pool.lots[at]))
+        parts: list[dict[str, Any]] = [
+            source.identity()
+            | {"taken": quota, "left_out": dict(reasons + Counter({"not sampled": len(span) - quota}))}
+            for source, span, quota, reasons in zip(inputs, spans, quotas, left_out, strict=True)
+        ]
+        files = [file for source in inputs for file in source.manifest.get("sources", ())]
+        settings = wanted._asdict() | {"weights": weights, "size": size, "test": test, "seed": seed}
+        about: dict[str, Any] = {
+            "name": name or "+".join(dict.fromkeys(part["name"] for part in parts)),
+            "sources": files,
+        }
+        about["made_by"] = {"command": "mix", **settings, "inputs": parts}
+        is_test = [False] * len(taken) if test is None else _split(pool.specs(inputs[0], taken), len(taken), test)
+        counts = {}
+        for split, side in (("", False),) if test is None else (("train", False), ("test", True)):
+            writer = DatasetWriter(stage / split if split else stage)
+            for spec in pool.specs(inputs[0], [at for at, on in zip(taken, is_test, strict=True) if on == side]):
+                writer.add(spec)
+            counts[split] = writer.finish(**about)["specs"]
+        if test is not None:
+            write_manifest(stage, new_manifest("splits", splits=counts))
+    listed = [{"dataset": os.fspath(source.folder.label)} | part for source, part in zip(inputs, parts, strict=True)]
+    return {"dataset": str(folder), "specs": len(taken), "splits": counts if test else {}, "inputs": listed}
