@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from compendium.grading.verdict import Status, Verdict, checked, fault_of, infra
 from compendium.grading.verifiers import Verifier, load_verifier
 
 _QUICK_CHARS, _LONGEST_LINE = 50_000, 500
+_SENTENCE = re.compile(r"(?:\b[A-Za-z]{2,20} ){2}[A-Za-z]")
+_NOTHING = "(the question, repeated)"
 _NO_SERVICES = Services()
 
 
@@ -59,10 +62,19 @@ class Grader(NamedTuple):
             return infra_error("verifier_crashed", repr(error))
         if not encoding and not decoded.answer.strip():  # Some constraints hold of nothing, and a judge might be kind.
             return judged(False, wrong="empty_answer")
-        verdict = _verify(verifier, decoded.answer, context)
+        verdict = _verify(verifier, self._own_words(decoded.answer) if encoding else decoded.answer, context)
         if decoded.well_formed:
             return verdict
         return verdict._replace(metrics={**verdict.metrics, "malformed_envelope": 1})
+
+    def _own_words(self, answer: str) -> str:
+        """Without the question, if it opens with that: one whose only number is its gold would answer itself."""
+        if len(answer) < 20 or self.kind not in ("number", "math") or answer == self.oracle:
+            return answer
+        for echo in (whole := self.question.strip(), whole.rpartition("\n")[2].strip()):
+            if answer.startswith(echo) and _SENTENCE.search(echo):
+                return answer[len(echo) :].strip() or _NOTHING
+        return answer
 
     def _other_readings(self, reply: Reply) -> Iterator[Decoded | NoAnswer]:
         if self.kind == "code" and not reply.files:  # Code with no fence is what the file would have held.
@@ -81,7 +93,7 @@ class Grader(NamedTuple):
         ):
             if self.kind in SHORT_KINDS and len(answer) > _LONGEST_LINE:  # A ramble, which is slow to read.
                 continue
-            rewards.add(_verify(verifier, answer, context).reward)
+            rewards.add(_verify(verifier, self._own_words(answer), context).reward)
             if 1 in rewards:
                 return {"right_in_other_encoding": 1}
         return {} if None in rewards else {"right_in_other_encoding": 0}

@@ -107,6 +107,8 @@ def read_trial(folder: Path) -> Trial:
     stop = _STOPS.get(errors[0]["exception_type"], "agent_exited") if errors else "stop"
     tokens = _total(phases, "n_input_tokens"), _total(phases, "n_output_tokens")
     own, written = _json(folder / ATTEMPT), _json(folders[-1] / "verifier" / VERDICT)
+    if not result["agent_setup"]:  # No agent has run, so this is the word of a set-up that failed.
+        written = written or _json(folder / "agent" / VERDICT)
     fault = verdict_from(stored) if (stored := own.pop("fault", None)) else None
     attempt = Attempt([] if own else list(_messages(folders)), Reply(), stop, *tokens, seconds=_seconds(phases))
     attempt, verdict = attempt._replace(**own), fault or _verdict(result, errors, written)

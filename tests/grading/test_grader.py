@@ -79,3 +79,11 @@ def test_a_damaged_task_leaves_no_reward_even_a_planted_one(task, tmp_path):
 )
 def test_metrics_tell_format_from_knowledge(encoding, text, metrics):
     assert Grader("number", encoding, "number", 1, {"expected": "4"}).grade(Reply(text)).metrics == metrics
+
+
+@pytest.mark.parametrize("kind", ["number", "math"])
+def test_the_question_is_not_its_own_answer(kind):
+    question = "A farm has 16 hens and sells none.\nHow many of the 16 are left?"
+    grader = Grader(kind, "file", kind, 1, {"expected": "16"}, question=question)
+    answers = [question, question.partition("\n")[2], f"{question}\n\nWrite a number.", f"{question} 16", "16"]
+    assert [grader.grade(Reply(files={"answer.txt": text})).reward for text in answers] == [0, 0, 0, 1, 1]

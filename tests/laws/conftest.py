@@ -1,12 +1,12 @@
 import pytest
 
 import compendium
-from tests.support.examples import EXAMPLES, import_example
+from tests.support.examples import CURATED, EXAMPLES, curated, import_example
 from tests.support.needs import program
 from tests.support.server import fair_judge
 
 
-@pytest.fixture(scope="session", params=EXAMPLES)
+@pytest.fixture(scope="session", params=[*EXAMPLES, *CURATED])
 def example(request):
     return request.param
 
@@ -14,7 +14,7 @@ def example(request):
 @pytest.fixture(scope="session")
 def dataset(example, tmp_path_factory):
     folder = tmp_path_factory.mktemp("example") / "dataset"
-    import_example(example, folder)
+    (curated if example in CURATED else import_example)(example, folder)
     spec = next(compendium.read_specs(folder))
     if (
         spec.steps[0].answer_kind == "code"

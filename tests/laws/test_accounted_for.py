@@ -9,11 +9,12 @@ import threading
 import pytest
 
 import compendium
-from tests.support.examples import import_example
+from tests.support.examples import EXAMPLES, import_example
 from tests.support.files import sums, table
 from tests.support.server import Raw, adds
 
 
+@pytest.mark.parametrize("example", EXAMPLES)
 def test_every_source_row(example, tmp_path):
     result = import_example(example, tmp_path / "dataset")
     rows = table(tmp_path / "dataset", "specs") + table(tmp_path / "dataset", "rejections")

@@ -1,15 +1,13 @@
 """The oracle passes and doing nothing fails, in every lowering."""
 
-from compendium.store.dataset import Dataset
 import json
-
-import pytest
 
 import compendium
 from compendium.compiler.bindings import BINDINGS, cheapest, unmet
 from compendium.compiler.targets import TARGETS
 from compendium.grading.verifiers import VERIFIERS
 from compendium.resources import bundled_importers
+from compendium.store.dataset import Dataset
 from tests.support.controls import holds
 from tests.support.examples import EXAMPLES, exported, import_example
 from tests.support.files import table

@@ -12,13 +12,16 @@ from tests.support.needs import ROOT
 BUILD = """
 import sys, compendium
 from compendium.compiler.targets import TARGETS
-from tests.support.examples import EXAMPLES, exported, import_example
+from tests.support.examples import EXAMPLES, curated, exported, import_example
 
 for example in EXAMPLES:
     import_example(example, f"{sys.argv[1]}/{example}/dataset")
     for target in TARGETS.bundled:
         folder = f"{sys.argv[1]}/{example}"
         exported(f"{folder}/dataset", f"{folder}/{target}", target)
+curated("composed", folder := f"{sys.argv[1]}/composed")
+compendium.lower(folder, f"{folder}-varied", target="harbor", vary=1, epoch=2)
+compendium.audit(folder, f"{folder}-audit")
 """
 
 

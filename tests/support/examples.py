@@ -21,3 +21,15 @@ def import_example(example, output):
 def exported(dataset, output, target, encoding="all"):
     compendium.lower(dataset, output, target=target, encoding=encoding)
     return output
+
+
+CURATED = ("mixed", "composed")
+
+
+def curated(name, output):
+    parts = [
+        import_example(f"table/{kind}.csv", f"{output}-{kind}")["dataset"] for kind in ("number", "choice", "text")
+    ]
+    compendium.mix(*parts, output=output if name == "mixed" else f"{output}-mixed", size=6, seed=3)
+    if name == "composed":
+        compendium.compose(f"{output}-mixed", output)

@@ -36,7 +36,8 @@ class _Bias:
         self.expected, self.variance = self.expected + chance, self.variance + chance * (1 - chance)
 
     def findings(self, kind: str, rule: str) -> Iterator[Placed]:
-        if (excess := self.hits - self.expected) > max(_SURE * math.sqrt(self.variance), _LEAST_EXCESS * self.tasks):
+        excess = self.hits - self.expected
+        if self.tasks >= _FEWEST and excess > max(_SURE * math.sqrt(self.variance), _LEAST_EXCESS * self.tasks):
             why = f"{rule} is right in {self.hits:,} of {self.tasks:,} tasks, where chance gives {self.expected:,.0f}"
             yield self.first, found(kind, WARNING, why, excess=excess / self.tasks)
 

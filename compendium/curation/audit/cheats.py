@@ -29,12 +29,8 @@ class Cheat(NamedTuple):
     """It works if they all pass. Two that differ cannot both be right by chance."""
 
 
-def leaves(kind: str, settings: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """A verifier, or the parts of a combined one."""
-    if kind != "combined":
-        yield kind, settings
-    for part in settings.get("parts", ()) if kind == "combined" else ():
-        yield from leaves(part["kind"], part["settings"])
+def parts_of(check: Check) -> list[tuple[str, Mapping[str, Any]]]:
+    return [(part.kind, part.settings) for part in check.verifier.leaves()]
 
 
 def _bare(text: str) -> str:
@@ -87,7 +83,7 @@ def _for_code(step: Step, check: Check) -> Iterator[Cheat]:
     defined = [
         node.name for node in getattr(parsed(check.oracle or ""), "body", ()) if isinstance(node, ast.FunctionDef)
     ]
-    for kind, settings in leaves(check.verifier.kind, check.verifier.settings):
+    for kind, settings in parts_of(check):
         if kind == "stdio" and any(map(str.strip, settings["inputs"])):
             if len(set(map(squeezed, settings["outputs"]))) == 1:
                 yield Cheat(
@@ -109,7 +105,7 @@ def _for_code(step: Step, check: Check) -> Iterator[Cheat]:
 
 
 def _fillers(step: Step, check: Check) -> Iterator[list[str]]:
-    for kind, settings in leaves(check.verifier.kind, check.verifier.settings):
+    for kind, settings in parts_of(check):
         format, turns = settings.get("format", "json"), (0, 1)
         if kind in ("schema", "call_schema"):
             values = [filled(settings["schema"], settings["schema"], turn) for turn in turns]

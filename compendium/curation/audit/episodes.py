@@ -11,7 +11,7 @@ from compendium.agents.scripted import said_by
 from compendium.compiler.bindings import WITH_SHELL
 from compendium.compiler.lowering import oracle_reply
 from compendium.curation.audit import leaks
-from compendium.curation.audit.cheats import all_cases_shown, leaves
+from compendium.curation.audit.cheats import all_cases_shown, parts_of
 from compendium.curation.audit.findings import ERROR, WARNING, Finding, found
 from compendium.curation.audit.forging import forgeries
 from compendium.curation.audit.mutants import flipped, other_calls, other_numbers, spread
@@ -226,7 +226,7 @@ class EpisodeAudit:
         findings, room = [], room_of(self.spec.public())
         for at in (at for at in self._states if at < len(self._idle)):
             step, check, changed = self.spec.steps[at], self.spec.private.checks[at], self._work(at)[1]
-            for kind, settings in leaves(check.verifier.kind, check.verifier.settings):
+            for kind, settings in parts_of(check):
                 if kind == "cases" and all_cases_shown(settings, step.instructions):
                     findings.append(found("hard_coding_passes", ERROR, "the prompt shows every case that is tested"))
             programs = [path for path in changed or list(room.files)[:20] if not path.startswith("/solution/")]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from xml.sax.saxutils import quoteattr
 
-from compendium.curation.audit.cheats import leaves
+from compendium.curation.audit.cheats import parts_of
 from compendium.curation.audit.findings import ERROR, WARNING
 from compendium.grading.machines import file
 from compendium.grading.tree import Tree
@@ -49,7 +49,7 @@ def _program(path: str, report: str, exits: bool) -> bytes | None:
 
 def forgeries(check: Check, workdir: str, changed: Tree, programs: Sequence[str]) -> Iterator[Forgery]:
     """`changed` is what the oracle changes, and `programs` are the files among that which tests would run."""
-    for kind, settings in leaves(check.verifier.kind, check.verifier.settings):
+    for kind, settings in parts_of(check):
         if kind not in ("command", "suite"):
             continue
         own = (one.read()[:200_000].decode(errors="replace") for one in check.files)

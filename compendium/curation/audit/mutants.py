@@ -62,6 +62,16 @@ def flipped(code: str) -> Iterator[Mutant]:
         setattr(node, field, was)
 
 
+def other_constants(code: str) -> Iterator[Mutant]:
+    """Numbers in comments and texts are left alone, as they change nothing."""
+    tree = parsed(code) or ast.Module([], [])
+    nodes = [node for node in ast.walk(tree) if isinstance(node, ast.Constant) and type(node.value) in (int, float)]
+    for node in spread(nodes, 3):
+        node.value = (was := node.value) + 1
+        yield Mutant(f"{was} as {node.value}", ast.unparse(tree), False)
+        node.value = was
+
+
 def changed_values(value: Any) -> Iterator[Any]:
     """`value`, with one of its leaves changed."""
     if isinstance(value, dict):
@@ -108,7 +118,7 @@ def _short(step: Step, oracle: str) -> Iterator[Mutant]:
 def near_misses(step: Step, oracle: str) -> list[Mutant]:
     kind = step.answer_kind
     if kind == "code":
-        return list(flipped(oracle)) or [Mutant("another number", other, False) for other in other_numbers(oracle)]
+        return list(flipped(oracle)) or list(other_constants(oracle))
     if kind == "structured":
         with suppress(ValueError):
             return [

@@ -87,11 +87,11 @@ class Prober:
 def survivors(passed: list[tuple[str, bool, dict[str, Any]]], unsure: int) -> list[Finding]:
     """`passed` has each near miss that passed: its change, whether it is surely wrong, and its evidence.
 
-    Of those that may be right, one that passes is a warning. It is an error if all of the `unsure` do.
+    Of those that may be right, one that passes is a warning. It is an error if there are several, and all do.
     """
     if not passed:
         return []
     change, is_wrong, evidence = max(passed, key=lambda one: one[1])
-    are_all = sum(not one[1] for one in passed) == unsure
+    are_all = sum(not one[1] for one in passed) == unsure > 1
     why = f"the solution with {change} passes" + (f", as do {len(passed) - 1} other changes" if passed[1:] else "")
     return [found("near_miss_passes", ERROR if is_wrong or are_all else WARNING, why, **evidence)]

@@ -21,7 +21,7 @@ class Progress:
         end = len(head) if file.readline() == head else 0
         for line in file if end else ():
             try:
-                position, *findings = json.loads(line) if line.endswith(b"\n") else ()
+                position, *findings = json.loads(line if line.endswith(b"\n") else b"")
                 lasts = all(Finding(*finding).lasts for finding in findings)
                 self._offsets[position] = _NOT_DONE if not lasts else end if findings else _SOUND
             except (ValueError, TypeError, LookupError):
