@@ -36,6 +36,7 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.grading
 	$(BIN)/python -m benchmarks.episodes
 	$(BIN)/python -m benchmarks.archives
+	$(BIN)/python -m benchmarks.audits
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Compendium needs Python 3.11 or later. Name one: make PYTHON=python3.12 ...")'

@@ -29,10 +29,13 @@ def _children_cpu() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def command(*argv: Any) -> tuple[Any, float]:
+def command(*argv: Any, exits: tuple[int, ...] = (0,)) -> tuple[Any, float]:
     """The JSON that a command prints, and the CPU seconds of all its processes, start-up included."""
     before = _children_cpu()
-    output = subprocess.run(list(map(str, argv)), check=True, stdout=subprocess.PIPE, text=True).stdout
+    done = subprocess.run(list(map(str, argv)), stdout=subprocess.PIPE, text=True)
+    if done.returncode not in exits:
+        done.check_returncode()
+    output = done.stdout
     return json.loads(output[output.rfind("\n{") + 1 :]), _children_cpu() - before
 
 

@@ -1,6 +1,7 @@
 """The sentences that ask for an encoding. Users may replace them; what `decode` accepts stays the same."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,9 +40,14 @@ def read_words(path: PathLike) -> dict[str, Any]:
     return words.model_dump(exclude_defaults=True)
 
 
+@cache
+def _bundled() -> dict[str, Any]:
+    return read_words(resource("lowerings") / "words.yaml")
+
+
 class Words:
     def __init__(self, replaced: Mapping[str, Any] | None = None) -> None:
-        bundled, replaced = read_words(resource("lowerings") / "words.yaml"), replaced or {}
+        bundled, replaced = _bundled(), replaced or {}
         self.table = {
             name: value | replaced.get(name, {}) if isinstance(value, dict) else replaced.get(name, value)
             for name, value in bundled.items()

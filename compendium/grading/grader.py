@@ -15,7 +15,7 @@ from compendium.grading.verdict import Status, Verdict, checked, fault_of, infra
 from compendium.grading.verifiers import Verifier, load_verifier
 
 _QUICK_CHARS, _LONGEST_LINE = 50_000, 500
-_SENTENCE = re.compile(r"(?:\b[A-Za-z]{2,20} ){2}[A-Za-z]")
+_SENTENCE = re.compile(r"[A-Za-z]{4} [A-Za-z]{2}|[A-Za-z]{2} [A-Za-z]{4}")
 _NOTHING = "(the question, repeated)"
 _NO_SERVICES = Services()
 
@@ -69,11 +69,15 @@ class Grader(NamedTuple):
 
     def _own_words(self, answer: str) -> str:
         """Without the question, if it opens with that: one whose only number is its gold would answer itself."""
-        if len(answer) < 20 or self.kind not in ("number", "math") or answer == self.oracle:
+        if len(answer) < 20 or self.kind not in ("number", "math", "choice") or answer == self.oracle:
             return answer
         for echo in (whole := self.question.strip(), whole.rpartition("\n")[2].strip()):
             if answer.startswith(echo) and _SENTENCE.search(echo):
-                return answer[len(echo) :].strip() or _NOTHING
+                # The question may list the options, or an option may open with it.
+                is_option = any(
+                    echo in text or echo.endswith(text) for text in self.settings.get("options", ()) if text
+                )
+                return answer if is_option else answer[len(echo) :].strip() or _NOTHING
         return answer
 
     def _other_readings(self, reply: Reply) -> Iterator[Decoded | NoAnswer]:

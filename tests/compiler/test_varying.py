@@ -58,7 +58,9 @@ def test_a_result_rebuilds_its_prompt_and_is_graded_as_shown(serve, cli, tmp_pat
     for row in rows:
         assert compendium.show(data, row["lowering_id"])["lowering"]["messages"] == json.loads(row["messages"])[:-1]
     assert compendium.grade(data, tmp_path / "run", tmp_path / "again")["score"] == 1
-    lines = [{name: row[name] for name in ("task_id", "encoding", "variant")} | {"response": row["answer"]} for row in rows]
+    lines = [
+        {name: row[name] for name in ("task_id", "encoding", "variant")} | {"response": row["answer"]} for row in rows
+    ]
     assert compendium.grade(data, write_lines(tmp_path / "lines.jsonl", lines), tmp_path / "lines")["score"] == 1
     cli("run", data, "-o", tmp_path / "run", "--agent", "oracle", "--epoch", 1).refused("--vary")
     cli("lower", data, "-o", tmp_path / "x", "--target", "chat", "--encoding", "plain=2").refused("--vary")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from compendium.curation.audit.filler import filled, written
 from compendium.curation.audit.leaks import squeezed
+from compendium.curation.audit.matching import matching
 from compendium.curation.audit.mutants import parsed
 from compendium.grading.verifiers.choice import LETTERS
 from compendium.spec.private import Check
@@ -116,8 +117,10 @@ def _fillers(step: Step, check: Check) -> Iterator[list[str]]:
         elif kind == "names":
             names = [*settings.get("required", ()), *settings.get("any_of", ())]
             yield [written(dict.fromkeys(names, "xy"[turn]), format) for turn in turns]
-        elif kind == "patterns" and settings.get("markers"):
-            yield [" ".join([word, *settings["markers"]]) for word in ("x", "y")]
+        elif kind == "patterns":
+            least, markers = min(settings.get("least", 1), 1000), settings.get("markers", ())
+            lines = ([matching(pattern, turn) for pattern in settings.get("lines", ())[:1]] * least for turn in turns)
+            yield ["\n".join([word, *some, *markers]) for word, some in zip("xy", lines, strict=True)]
         elif kind == "action" and settings.get("calls"):
             schemas = {function.name: json.loads(function.parameters) for function in step.functions}
             called = [(call["name"], schemas[call["name"]]) for call in settings["calls"]]

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 from xml.sax.saxutils import escape
 
+from compendium.curation.audit.matching import matching
+
 _DEEPEST, _LONGEST = 12, 200
 
 
@@ -58,6 +60,8 @@ def filled(given: Any, root: Any, turn: int, depth: int = 0) -> Any:
         return [filled(item, root, turn + at, depth + 1) for at, item in enumerate(items)]
     if kind in ("integer", "number"):
         return _number(schema, turn)
+    if kind == "string" and "pattern" in schema:
+        return matching(schema["pattern"], turn)
     size = min(max(schema.get("minLength", 0), 3), schema.get("maxLength", 10_000), 10_000)
     return {"boolean": bool(turn % 2), "null": None}.get(kind, "xyzwqk"[turn % 6] * size)
 
