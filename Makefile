@@ -5,17 +5,18 @@ BIN = $(VENV)/bin
 INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 COMPENDIUM ?= $(BIN)/compendium
 LAUNCH = $(if $(MODEL)$(BASE_URL),--model "$$MODEL" --base-url "$$BASE_URL",--agent oracle)
+HAS_SANDBOX = $(shell bwrap --unshare-all --ro-bind / / true 2>/dev/null && echo yes)
+LACKING = needs:judge,needs:user,needs:model,needs:browser,needs:server$(if $(HAS_SANDBOX),,$(comma)needs:sandbox)
+comma = ,
 
 .PHONY: demo test lint schemas bench
 
 demo: $(VENV)/.base
-	$(COMPENDIUM) import gsm8k artifacts/sources/gsm8k -o $(OUT)/dataset
-	$(COMPENDIUM) lower $(OUT)/dataset -o $(OUT)/harbor --target harbor --encoding all
-	@rm -rf $(OUT)/run $(OUT)/shell-run
-	$(COMPENDIUM) run $(OUT)/harbor -o $(OUT)/run $(LAUNCH)
-	$(COMPENDIUM) import task artifacts/sources/task/shell.yaml -o $(OUT)/shell
-	$(COMPENDIUM) run $(OUT)/shell -o $(OUT)/shell-run $(LAUNCH)
-	$(COMPENDIUM) report $(OUT)/run $(OUT)/shell-run
+	$(COMPENDIUM) build artifacts
+	$(COMPENDIUM) mix build/demo/published -o $(OUT)/tasks --without-tag $(LACKING)
+	@rm -rf $(OUT)/run
+	$(COMPENDIUM) run $(OUT)/tasks -o $(OUT)/run --encoding all $(LAUNCH)
+	$(COMPENDIUM) report $(OUT)/run --html $(OUT)/report.html
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses auto --quiet $(PYTEST_FLAGS)
@@ -37,13 +38,14 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.episodes
 	$(BIN)/python -m benchmarks.archives
 	$(BIN)/python -m benchmarks.audits
+	$(BIN)/python -m benchmarks.pages
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Compendium needs Python 3.11 or later. Name one: make PYTHON=python3.12 ...")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[simulator]'
+	$(INSTALL) '.[code,constraints,math,mcp,simulator,structured,view]'
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip

@@ -20,8 +20,11 @@ if TYPE_CHECKING:
     from compendium.ingest.importing import import_corpus
     from compendium.ingest.sampling import sample
     from compendium.providers.toolbox import Toolbox, tool
-    from compendium.publishing.report import report
+    from compendium.publishing.build.build import build
+    from compendium.publishing.publish.publish import publish
+    from compendium.publishing.report.report import report
     from compendium.publishing.show import show
+    from compendium.publishing.view.view import view
     from compendium.runner.doctor import doctor
     from compendium.runner.grade import grade
     from compendium.runner.run import run
@@ -41,7 +44,10 @@ _HOMES = {
     "import_corpus": "ingest.importing",
     "lower": "compiler.export",
     "read_specs": "store.dataset",
-    "report": "publishing.report",
+    "build": "publishing.build.build",
+    "publish": "publishing.publish.publish",
+    "report": "publishing.report.report",
+    "view": "publishing.view.view",
     "run": "runner.run",
     "sample": "ingest.sampling",
     "serve": "runner.serve",
@@ -61,12 +67,14 @@ __all__ = [
     "Toolbox",
     "Verdict",
     "audit",
+    "build",
     "compose",
     "doctor",
     "grade",
     "import_corpus",
     "lower",
     "mix",
+    "publish",
     "read_specs",
     "report",
     "run",
@@ -75,6 +83,7 @@ __all__ = [
     "show",
     "tag",
     "tool",
+    "view",
 ]
 
 

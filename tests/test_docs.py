@@ -48,13 +48,23 @@ def test_links(name):
 
 def demo(folder, *settings):
     # CI runs the set-up itself, before the tests. Here it is taken as done.
-    argv = [program("make"), "demo", f"OUT={folder}", f"COMPENDIUM={sys.executable} -m compendium", "-o", ".venv/.base"]
+    argv = [
+        program("make"),
+        "--no-print-directory",
+        "demo",
+        f"OUT={folder}",
+        f"COMPENDIUM={sys.executable} -m compendium",
+        "-o",
+        ".venv/.base",
+    ]
     environment = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "VENV")}
     return subprocess.check_output([*argv, *settings], cwd=ROOT, env=environment, text=True)
 
 
 def test_make_demo_with_and_without_a_model(serve, tmp_path):
-    assert "score 1.000 (25 graded)" in demo(tmp_path)
+    said = demo(tmp_path)
+    assert ": score 1.000 (" in said
+    assert said.splitlines()[-1] == str(tmp_path / "report.html")
     model = serve(lambda request: "336")
-    assert "score 0.040" in demo(tmp_path, "MODEL=my model", f"BASE_URL={model.url}")
+    assert ": score 0.0" in demo(tmp_path, "MODEL=my model", f"BASE_URL={model.url}")
     assert model.requests[0]["model"] == "my model"

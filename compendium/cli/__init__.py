@@ -29,6 +29,9 @@ _COMMANDS = {
     "grade": ("grade", "grade"),
     "report": ("report", "report"),
     "show": ("show", "show"),
+    "view": ("view", "view"),
+    "publish": ("publish", "publish"),
+    "build": ("build", "build"),
     "serve": ("serve", "serve"),
     "doctor": ("doctor", "doctor"),
 }
@@ -86,7 +89,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         problem = f"{error.filename or 'A file'}: {error.strerror or error}. Check the disk's space and your access."
     except KeyboardInterrupt:
         print(
-            "compendium: interrupted. The same command resumes a run or an audit, and starts anything else again.",
+            "compendium: interrupted. The same command resumes it, or starts it again.",
             file=sys.stderr,
         )
         return 130

@@ -14,6 +14,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--tasks", type=listed, metavar="ID,…", help="make one task, of these")
     parser.add_argument("--success", choices=("mean", "final", "all"), help="how steps combine (default: mean)")
     parser.add_argument("--fresh", action="store_true", help="start a new conversation at each step")
+    parser.add_argument(
+        "--share-workspace", action="store_true", help="also join tasks that have one. Audit the result"
+    )
 
 
 def describe(result: dict[str, Any]) -> str:

@@ -10,11 +10,15 @@ def listed(text: str) -> list[str]:
 
 def add_output(parser: ArgumentParser, name: str, required: bool = True) -> None:
     parser.add_argument("-o", "--output", required=required, metavar=name, help="the folder or fsspec URL to write")
+    add_quiet(parser)
+
+
+def add_quiet(parser: ArgumentParser) -> None:
     parser.add_argument("-q", "--quiet", dest="progress", action="store_false", default=True, help="show no progress")
 
 
 def add_dataset(parser: ArgumentParser) -> None:
-    parser.add_argument("dataset", metavar="DATASET", help="a folder that `import` or `lower` wrote")
+    parser.add_argument("dataset", metavar="DATASET", help="a folder or URL that holds a dataset or an export")
 
 
 def add_words(parser: ArgumentParser) -> None:

@@ -31,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--size", type=int, metavar="N", help="tasks in all (default: as many as the weights allow)")
     parser.add_argument("--test", type=float, metavar="SHARE|N", help="split into the datasets train and test")
     parser.add_argument("--seed", type=int, metavar="N", help="for the sample, the order and the split (default: 0)")
+    parser.add_argument("--no-shuffle", dest="shuffle", action="store_false", help="keep the datasets' order")
     parser.add_argument("--name", help="the new dataset's")
 
 
@@ -42,4 +43,4 @@ def describe(result: dict[str, Any]) -> str:
         lines.append(
             f"  {part['taken']:,} of {part['specs']:,} from {part['dataset']}" + (f" (left out: {why})" if why else "")
         )
-    return "\n".join(lines)
+    return "\n".join(lines + [f"  note: no task has the tag {tag}" for tag in result["unmatched"]])

@@ -1,10 +1,12 @@
-"""Report the scores of runs."""
+"""Report the scores of runs, and compare each with the first."""
 
 from argparse import ArgumentParser
 from typing import Any
 
 from compendium.cli.output import count, share, table
 
+_ROWS = 12
+_LOSSES = {"format": "format", "no_answer": "no answer", "cut_off": "the token limit", "knowledge": "knowledge"}
 _COUNTED = {
     "right_in_other_encoding": "No answer in the encoding asked for, but right in another",
     "malformed_envelope": "Decoded from an envelope that was not well formed",
@@ -15,6 +17,57 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "each", nargs="+", metavar="RUN", help="a folder that `run` or `grade` wrote, or a Harbor job's"
     )
+    parser.add_argument("--html", metavar="FILE", help="also write one page with charts, which needs no other file")
+
+
+def _interval(found: dict[str, Any]) -> str:
+    return " to ".join(map(share, found["interval"])) if found["interval"] else "-"
+
+
+def _groups(title: str, groups: dict[str, Any]) -> list[str]:
+    largest = sorted(sorted(groups, key=lambda name: -groups[name]["attempts"])[:_ROWS])
+    rows = [
+        [name, share(groups[name]["score"]), _interval(groups[name]), f"{groups[name]['tasks']:,}"] for name in largest
+    ]
+    more = [f"and {len(groups) - _ROWS:,} more, which --json and --html have"] * (len(groups) > _ROWS)
+    return ["", *table([[title, "score", "95% interval", "tasks"], *rows]), *more] if len(groups) > 1 else []
+
+
+def _details(run: dict[str, Any]) -> list[str]:
+    lines, flips, usage = [], run["flips"], run["usage"]
+    if any((run["lost"] or {}).values()):
+        lines.append(f"Lost: {', '.join(f'{share(part)} to {_LOSSES[name]}' for name, part in run['lost'].items())}.")
+    if flips["tasks"]:
+        such = ", ".join(task["task_id"] for task in flips["first"][:3])
+        share_of = f"{flips['tasks']:,} of {count(flips['compared'], 'task')}"
+        lines.append(f"The verdict flips between encodings in {share_of}, such as {such}.")
+    if run["stop_reasons"].keys() - {"stop"}:
+        lines.append(f"Stopped by: {', '.join(f'{number:,} {name}' for name, number in run['stop_reasons'].items())}.")
+    if tokens := [
+        f"{usage[name]['total']:,.0f} {name.removesuffix('_tokens')}"
+        for name in usage
+        if "tokens" in name and usage[name]
+    ]:
+        time = (
+            " Seconds an attempt: median {median:.2f}, 95th percentile {p95:.2f}.".format(**usage["seconds"])
+            if usage["seconds"]
+            else ""
+        )
+        lines.append(f"Tokens: {', '.join(tokens)}.{time}")
+    # A tag that every task has says no more than the whole.
+    tags = {name: found for name, found in run["by_tag"].items() if found["tasks"] < run["tasks"]}
+    return [*lines, *_groups("source", run["by_source"]), *_groups("tag", tags)]
+
+
+def _comparison(pair: dict[str, Any]) -> str:
+    head = f"{pair['run']}{f' ({agent})' if (agent := pair['agent']) else ''} against {pair['baseline']}: "
+    if not pair["tasks"]:
+        return f"{head}they have scored no task in common."
+    moved = f"{pair['better']:,} better, {pair['worse']:,} worse" + (
+        f", {pair['unpaired']:,} in one alone" if pair["unpaired"] else ""
+    )
+    change = f"{pair['difference']:+.3f} (95% interval {_interval(pair)})"
+    return f"{head}{change} over {count(pair['tasks'], 'task')}: {moved}."
 
 
 def _run(run: dict[str, Any]) -> str:
@@ -23,10 +76,11 @@ def _run(run: dict[str, Any]) -> str:
     rows = [["encoding", "score", "95% interval", *(f"pass@{k}" for k in ks), "majority", *run["statuses"]]]
     groups = run["by_encoding"] | ({"all": run} if len(run["by_encoding"]) != 1 else {})
     for name, scores in groups.items():
-        interval = " to ".join(map(share, scores["interval"])) if scores["interval"] else "-"
         passes = [share(scores["pass_at_k"].get(k)) for k in ks]
         statuses = [f"{number:,}" for number in scores["statuses"].values()]
-        rows.append([name, share(scores["score"]), interval, *passes, share(scores["majority_vote"]), *statuses])
+        rows.append(
+            [name, share(scores["score"]), _interval(scores), *passes, share(scores["majority_vote"]), *statuses]
+        )
     by = f"{run['agent']} on " if run["agent"] else ""
     lines = [f"{run['run']}: {by}{run['dataset']}, {count(run['tasks'], 'task')}, {count(run['attempts'], 'attempt')}"]
     if not run["finished"]:
@@ -39,10 +93,9 @@ def _run(run: dict[str, Any]) -> str:
             lines += [f"{_COUNTED[name]}: {metric['sum']:,.0f}."] if metric["sum"] else []
         else:
             lines.append(f"{name}: mean {share(metric['mean'])} over {count(metric['count'], 'attempt')}.")
-    if run["truncated"]:
-        lines.append(f"Cut at the token limit: {run['truncated']:,}.")
-    return "\n".join(lines)
+    return "\n".join(lines + _details(run))
 
 
 def describe(result: dict[str, Any]) -> str:
-    return "\n\n".join(map(_run, result["runs"]))
+    parts = [*map(_run, result["runs"]), "\n".join(map(_comparison, result["comparisons"])), result["html"]]
+    return "\n\n".join(filter(None, parts))

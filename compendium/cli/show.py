@@ -1,4 +1,4 @@
-"""Show a dataset, one spec, or the exact prompt of a lowering."""
+"""Show a dataset, one spec, the exact prompt of a lowering, or what changed between two versions."""
 
 import json
 from argparse import ArgumentParser
@@ -7,6 +7,8 @@ from typing import Any
 from compendium.cli.flags import add_dataset, add_words, listed
 from compendium.cli.output import count, coverage
 from compendium.errors import clip
+
+_LISTED = 20
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,6 +19,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_words(parser)
     about = "count the tasks by tag, with a table of two namespaces"
     parser.add_argument("--coverage", nargs="?", type=listed, const=[], metavar="ROWS,COLUMNS", help=about)
+    parser.add_argument("--diff", metavar="OLD", help="list the tasks added, removed and changed since this version")
+
+
+def _diff(found: dict[str, Any]) -> str:
+    listed = {sign: found[name] for sign, name in (("+", "added"), ("-", "removed"))}
+    listed["~"] = [f"{task['id']}: {', '.join(task['parts'])}" for task in found["changed"]]
+    counts = ", ".join(f"{len(found[name]):,} {name}" for name in ("added", "removed", "changed"))
+    lines = [f"From {found['from']} to {found['to']}: {counts}, {found['unchanged']:,} unchanged"]
+    for sign, tasks in listed.items():
+        lines += [f"  {sign} {task}" for task in tasks[:_LISTED]]
+        lines += [f"  {sign} and {len(tasks) - _LISTED:,} more, which --json lists"] * (len(tasks) > _LISTED)
+    return "\n".join(lines)
 
 
 def _shown(content: Any) -> str:
@@ -24,6 +38,8 @@ def _shown(content: Any) -> str:
 
 
 def describe(result: dict[str, Any]) -> str:
+    if "diff" in result:
+        return _diff(result["diff"])
     if "coverage" in result:
         return "\n".join(coverage(result["coverage"]))
     if "spec" in result:

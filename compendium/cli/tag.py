@@ -4,13 +4,14 @@ import json
 from argparse import ArgumentParser
 from typing import Any
 
-from compendium.cli.flags import add_dataset, add_output
+from compendium.cli.flags import add_dataset, add_output, listed
 from compendium.cli.output import count, coverage
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_dataset(parser)
     add_output(parser, "DATASET", required=False)
+    parser.add_argument("--add", type=listed, action="extend", metavar="TAG,…", help="tags for every task")
     model = parser.add_argument_group("labels from a model")
     model.add_argument("--model", metavar="NAME")
     model.add_argument("--base-url", metavar="URL", help="such as http://127.0.0.1:8000/v1")

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from compendium.errors import CompendiumError, nearest
+from compendium.grading.grader import WITHHELD
 from compendium.grading.registry import RegistryError
 from compendium.providers import PROVIDERS
 from compendium.providers.toolset import function
@@ -75,6 +76,8 @@ def unmet(spec: TaskSpec, binding: str) -> list[str]:
     reasons = [f"it needs {', '.join(lacking)}, which the binding `{binding}` lacks"] if lacking else []
     if ("browser" in needs.capabilities) != any(tools.served_by == "browser" for tools in needs.tools):
         reasons.append("the capability `browser` and a site to browse go together")
+    if (needs.tools or needs.user) and private.checks[0].verifier.kind == WITHHELD:
+        return ["its tools or its user are in its private part, which is withheld"]
     if needs.user != bool(private.user_brief or private.user_script):
         reasons.append("a user goes together with a brief or a script")
     reasons += [f"the seed {name!r} is for no tools" for name in private.seeds.keys() - {t.name for t in needs.tools}]

@@ -43,6 +43,10 @@ def lower(
         raise CompendiumError(f"--target: {error}") from None
     source, folder = Dataset.open(dataset), Location.of(output)
     check_name(binding)
+    if target != "chat":
+        source.require_private(f"lowered to {target}")
+    if target == "harbor":
+        base_image = base_image or (source.export or {}).get("base_image")
     compiler = Compiler.for_dataset(source, encoding, words, lambda spec: binding or cheapest(spec), vary, epoch)
     written: Counter[str] = Counter()
     skipped: Counter[str] = Counter()

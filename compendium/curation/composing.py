@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
-from compendium.compiler.bindings import cheapest, unmet
+from compendium.compiler.bindings import WITH_FILES, cheapest, unmet
 from compendium.errors import CompendiumError, clip
 from compendium.progress import progress_bar
 from compendium.spec.private import Private
@@ -19,7 +19,7 @@ Success = Literal["mean", "final", "all"]
 _MOST_STEPS, _MOST_OPEN = 100, 256
 
 
-def _alone(spec: TaskSpec) -> str | None:
+def _alone(spec: TaskSpec, may_share: bool) -> str | None:
     """Why it can be joined with no other."""
     needs = spec.requirements
     if len(spec.steps) > 1:
@@ -28,6 +28,8 @@ def _alone(spec: TaskSpec) -> str | None:
         return "its tools or its user would not start afresh"
     if needs.workspace and needs.workspace.setup:
         return "its set-up would not be run again"
+    if cheapest(spec) in WITH_FILES and not may_share:
+        return "what other steps leave in its workspace could change its answer (--share-workspace joins it anyway)"
     return next(iter(unmet(spec, cheapest(spec))), None)
 
 
@@ -68,7 +70,8 @@ def _joined(group: Sequence[TaskSpec], success: Success, fresh: bool) -> TaskSpe
         parents=tuple(spec.id for spec in group),
     )
     return TaskSpec(
-        id=f"composed-{revision[:16]}",
+        # Unlike the revision it is public, so it is no hash of what is private.
+        id=f"composed-{hashlib.sha256(repr(source.parents).encode()).hexdigest()[:16]}",
         source=source,
         steps=tuple(steps),
         requirements=group[0].requirements,
@@ -79,11 +82,11 @@ def _joined(group: Sequence[TaskSpec], success: Success, fresh: bool) -> TaskSpe
     )
 
 
-def _groups(specs: Iterator[TaskSpec], steps: int, skipped: Counter[str]) -> Iterator[list[TaskSpec]]:
+def _groups(specs: Iterator[TaskSpec], steps: int, may_share: bool, skipped: Counter[str]) -> Iterator[list[TaskSpec]]:
     """Each task joins the oldest group that it fits."""
     waiting: list[list[TaskSpec]] = []
     for spec in specs:
-        if reason := _alone(spec):
+        if reason := _alone(spec, may_share):
             skipped[reason] += 1
             continue
         if (at := next((at for at, group in enumerate(waiting) if not _apart(group, spec)), None)) is None:
@@ -97,10 +100,10 @@ def _groups(specs: Iterator[TaskSpec], steps: int, skipped: Counter[str]) -> Ite
     skipped.update("too few tasks fit with it" for group in waiting for _ in group)
 
 
-def _named(source: Dataset, tasks: Sequence[str]) -> list[TaskSpec]:
+def _named(source: Dataset, tasks: Sequence[str], may_share: bool) -> list[TaskSpec]:
     group: list[TaskSpec] = []
     for spec, *_ in map(source.find, tasks):
-        if reason := _alone(spec) or (group and _apart(group, spec)):
+        if reason := _alone(spec, may_share) or (group and _apart(group, spec)):
             raise CompendiumError(f"Task {clip(spec.id)!r} cannot be joined: {reason}. Leave it out.")
         group.append(spec)
     return group
@@ -114,11 +117,13 @@ def compose(
     tasks: Sequence[str] = (),
     success: Success = "mean",
     fresh: bool = False,
+    share_workspace: bool = False,
     progress: bool = False,
 ) -> dict[str, Any]:
     """Join the tasks of `dataset`, in its order, `steps` at a time, or just the `tasks` named. Returns the counts.
 
-    With `fresh`, each step starts a new conversation.
+    With `fresh`, each step starts a new conversation. Tasks that have a workspace are joined only with
+    `share_workspace`, and need an audit afterwards.
     """
     count = len(tasks) or (2 if steps is None else steps)
     if (steps is not None and tasks) or not 2 <= count <= _MOST_STEPS:
@@ -128,11 +133,21 @@ def compose(
     source, folder, skipped = Dataset.open(dataset), Location.of(output), Counter[str]()
     with staged(folder, "dataset") as stage, progress_bar(progress, "specs") as bar:
         writer = DatasetWriter(stage)
-        for group in [_named(source, tasks)] if tasks else _groups(source.specs(), count, skipped):
+        groups = (
+            [_named(source, tasks, share_workspace)]
+            if tasks
+            else _groups(source.specs(), count, share_workspace, skipped)
+        )
+        for group in groups:
             writer.add(_joined(group, success, fresh))
             bar.update()
         if not writer.specs.rows:
             raise CompendiumError(f"No tasks of {source.folder} can be joined: {'; '.join(skipped)}. Give others.")
         made_by = {"command": "compose", "steps": count, "inputs": [source.identity() | {"left_out": dict(skipped)}]}
-        writer.finish(name=source.manifest["name"], sources=source.manifest.get("sources", []), made_by=made_by)
+        writer.finish(
+            name=source.manifest["name"],
+            sources=source.manifest.get("sources", []),
+            made_by=made_by,
+            **{name: True for name in ("public_only",) if source.manifest.get(name)},
+        )
     return {"dataset": str(folder), "specs": writer.specs.rows, "steps": count, "skipped": dict(skipped)}

@@ -6,14 +6,9 @@ from itertools import product
 from typing import Any
 
 from compendium.errors import CompendiumError
-from compendium.spec.tags import COVERAGE, DIFFICULTIES
+from compendium.spec.tags import COVERAGE, DIFFICULTIES, with_parents
 
 NONE = "(none)"
-
-
-def _with_parents(value: str) -> list[str]:
-    parts = value.split(".")
-    return [".".join(parts[:end]) for end in range(1, len(parts) + 1)]
 
 
 class Coverage:
@@ -25,10 +20,8 @@ class Coverage:
 
     def _values(self, tags: Sequence[str], namespace: str) -> set[str]:
         """A task counts for its subject's parents too."""
-        found = [value for tag in tags for name, _, value in [tag.partition(":")] if name == namespace]
-        return {one for value in found for one in (_with_parents(value) if namespace == "subject" else [value])} or {
-            NONE
-        }
+        own = (tag for tag in tags if tag.startswith(f"{namespace}:"))
+        return {one.partition(":")[2] for tag in own for one in with_parents(tag)} or {NONE}
 
     def _counts(self, namespace: str) -> dict[str, int]:
         counts = Counter(dict.fromkeys(DIFFICULTIES if namespace == "difficulty" else (), 0))

@@ -18,13 +18,25 @@ NEAR = 0.7
 """The least share of pairs of words that two near duplicates have in common."""
 _HASHES, _BATCH, _SLICE = 128, 2_000, 100_000
 _WORD = re.compile(r"\w+|[-+*/^=<>%!]")
+_SPACING = re.compile(r"\s*?(\n(?: {2,}|\t+))(?=\S)|\s+")
+_TYPED = str.maketrans("‘’“”\xa0", "''\"\" ")
 
 Positions = Any
 """An array of places in the order that tasks were added."""
 
 
 def _plain(text: str) -> str:
-    return " ".join((text if text.isascii() else unicodedata.normalize("NFKC", text)).split())
+    """An indent can be all that sets two programs apart, and a raised digit two sums."""
+    text = text if text.isascii() else unicodedata.normalize("NFC", text).translate(_TYPED)
+    return (
+        _SPACING.sub(lambda gap: gap[1] or " ", text.strip())
+        if "  " in text or "\n" in text or "\t" in text
+        else text.strip()
+    )
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
 
 
 def _number(text: str) -> int:
@@ -35,8 +47,10 @@ def _asked(spec: TaskSpec) -> tuple[str, str, str]:
     """Its words, what else sets it apart, and what two tasks must share to be alike at all."""
     words, rest, given = [], [], []
     for step in spec.steps:
-        words += [*(turn.content for turn in step.messages if turn.role != "system"), step.instructions]
-        words += sorted(step.choices)
+        # Worked examples are the same for many tasks, so earlier turns count only where the last says little.
+        is_brief = step.messages and len(step.instructions) < 25
+        words += [turn.content for turn in step.messages if turn.role != "system"][-2:] if is_brief else []
+        words += [step.instructions.rstrip(" ?.\n"), *sorted(step.choices)]
         rest += [
             *(turn.model_dump_json() for turn in step.messages),
             *(one.model_dump_json() for one in step.functions),
@@ -47,7 +61,7 @@ def _asked(spec: TaskSpec) -> tuple[str, str, str]:
         rest.append(needs.model_dump_json())
     if needs.user:  # Its opening may be the same as any other's.
         words += [private.user_brief or "", *(line.say for line in private.user_script)]
-    return _plain(" \0 ".join(words)), "\0".join(rest), "\0".join(given)
+    return " \0 ".join(map(_plain, words)), "\0".join(rest), "\0".join(given)
 
 
 class Sketches:
@@ -65,7 +79,7 @@ class Sketches:
         text, rest, given = _asked(spec)
         self._exact.append(_number(f"{text}\1{rest}\1{given}"))
         self._given.append(_number(given) if given else 0)
-        words = _WORD.findall(text.casefold())
+        words = words_of(text)
         self._waiting.append(list(map(" ".join, pairwise(words))) or words or [text])
         if len(self._waiting) >= _BATCH:
             self._sign()

@@ -51,7 +51,7 @@ def checked_labels(tags: Any) -> tuple[str, ...]:
         if namespace not in COVERAGE or len(tag) > _LONGEST_TAG:
             raise ValueError(f"{clip(tag)!r} is not a short tag in one of: {', '.join(COVERAGE)}")
         if namespace == "difficulty" and (tag.partition(":")[2] not in DIFFICULTIES or namespaces.count(namespace) > 1):
-            raise ValueError(f"a difficulty is one of: {', '.join(DIFFICULTIES)}")
+            raise ValueError(f"a task has at most one difficulty, of: {', '.join(DIFFICULTIES)}")
     if not 0 < len(found) <= _MOST_TAGS or max(map(namespaces.count, namespaces)) > _MOST_IN_NAMESPACE:
         raise ValueError(f"a task has 1 to {_MOST_TAGS} tags, and at most {_MOST_IN_NAMESPACE} in a namespace")
     return found

@@ -10,8 +10,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
+from compendium.curation.structure import structural_tags
 from compendium.errors import CompendiumError, require_positive
 from compendium.progress import progress_bar
+from compendium.spec.public import Requirements
 from compendium.spec.tags import DIFFICULTIES, matches
 from compendium.spec.task import TaskSpec
 from compendium.store.dataset import Dataset, DatasetWriter
@@ -35,11 +37,17 @@ class _Filter(NamedTuple):
             raise CompendiumError(f"Task {spec.id!r} has the pass rates of {names}. Name one with --model.")
         return rates[0].rate if rates else math.nan
 
-    def failed(self, spec: TaskSpec) -> str | None:
-        """The flag that leaves it out."""
+    def named_tags(self) -> list[str]:
+        return [one.strip() for given in (*self.tags, *self.without) for one in given.split(",")]
+
+    def failed(self, spec: TaskSpec, met: set[str]) -> str | None:
+        """The flag that leaves it out. The filters' tags that it has are added to `met`."""
+        tags = {*spec.tags, *structural_tags(spec)} if self.tags or self.without else ()
+        own = {one for one in self.named_tags() if any(matches(tag, one) for tag in tags)}
+        met |= own
 
         def has(wanted: str) -> bool:
-            return any(matches(tag, one.strip()) for tag in spec.tags for one in wanted.split(","))
+            return any(one.strip() in own for one in wanted.split(","))
 
         if not all(map(has, self.tags)) or any(map(has, self.without)):
             return "tag"
@@ -53,7 +61,7 @@ class _Filter(NamedTuple):
 
 
 def _checked(wanted: _Filter, weights: Sequence[float] | None, count: int, test: float | None) -> None:
-    for tag in (one.strip() for given in (*wanted.tags, *wanted.without) for one in given.split(",")):
+    for tag in wanted.named_tags():
         if ":" not in tag[1:]:
             raise CompendiumError(f"{tag!r} is not a tag. Give one like subject:algebra, or subject: for any subject.")
     for level in set(wanted.difficulty) - set(DIFFICULTIES):
@@ -82,9 +90,13 @@ def _quotas(
     most = min(math.floor(count / share + 1e-6) for count, share in zip(available, shares, strict=True) if share)
     if (size := size or most) > most or not size:
         at = min((at for at, share in enumerate(shares) if share), key=lambda at: available[at] / shares[at])
-        has = f"{sources[at].folder} has {available[at]:,} tasks that fit" if weights else f"{most:,} tasks fit"
+        has = (
+            f"{sources[at].folder} has {available[at]:,} tasks that fit and are in no earlier dataset"
+            if weights
+            else f"{most:,} tasks fit"
+        )
         raise CompendiumError(
-            f"{has}, so the mix can have at most {most:,}. Lower --size, or change the weights or filters."
+            f"{has}, so the mix can have at most {most:,}. Change --size, the weights or the filters."
         )
     quotas = [min(count, math.floor(size * share + 1e-6)) for count, share in zip(available, shares, strict=True)]
     for at in sorted(range(len(shares)), key=lambda at: quotas[at] - size * shares[at])[: size - sum(quotas)]:
@@ -97,17 +109,26 @@ class _Pool:
 
     def __init__(self, file: IO[bytes], seed: int) -> None:
         self._file, self._seed = file, seed
-        self._digests: dict[int, int] = {}
+        self._tasks, self._ids = set[int](), set[int]()
         self.offsets, self.lots = array("Q"), array("Q")
 
     def add(self, spec: TaskSpec, row: dict[str, Any]) -> bool:
         """False for a task that is there already. Another task with a taken id gets a number after it."""
-        id, digest, number = spec.id, int(row["digest"][:16], 16), 1
-        while (taken := self._digests.get(_lot(id))) is not None:
-            if taken == digest:
-                return False
+        source = spec.source
+        if (
+            mark := _lot(
+                row.get("digest") or spec.digest,
+                source.dataset,
+                source.file,
+                spec.id if source.row is None else source.row,
+            )
+        ) in self._tasks:
+            return False
+        id, number = spec.id, 1
+        while _lot(id) in self._ids:
             id = f"{spec.id[:150]}-{(number := number + 1)}"
-        self._digests[_lot(id)] = digest
+        self._ids.add(_lot(id))
+        self._tasks.add(mark)
         self.offsets.append(self._file.tell())
         self.lots.append(_lot(self._seed, id))
         pickle.dump(row | {"id": id}, self._file)
@@ -120,15 +141,16 @@ class _Pool:
 
 
 def _split(specs: Iterator[TaskSpec], count: int, test: float) -> list[bool]:
-    """Whether each is for the test. Near duplicates, and tasks that share a parent, go together."""
+    """Whether each is for the test. Near duplicates, and tasks that share a parent or a step, go together."""
     from compendium.curation.duplicates import Sketches, joined, near_copies
 
     sketches, pairs, first = Sketches(), [], dict[int, int]()
     for at, spec in enumerate(specs):
         sketches.add(spec)
-        pairs += [
-            (at, other) for id in (spec.id, *spec.source.parents) if (other := first.setdefault(_lot(id), at)) != at
-        ]
+        is_bare = spec.requirements == Requirements()
+        asked = [(s.instructions, s.choices) for s in spec.steps if is_bare and not (s.messages or s.files or s.images)]
+        shared = (spec.id, *spec.source.parents, *(one for one in asked if len(one[0]) > 20))
+        pairs += [(at, other) for id in shared if (other := first.setdefault(_lot(id), at)) != at]
     roots = joined(near_copies(sketches)[1], pairs).tolist()
     room, sizes, chosen = int(test) if test >= 1 else max(1, round(test * count)), Counter(roots), set()
     # The order of first members would favour large groups.
@@ -138,9 +160,26 @@ def _split(specs: Iterator[TaskSpec], count: int, test: float) -> list[bool]:
             room -= sizes[root]
     if len(chosen) in (0, len(sizes)):
         raise CompendiumError(
-            f"The {count:,} tasks are {len(sizes):,} groups of near duplicates, so a side is empty. Change --test."
+            f"A side would be empty: the {count:,} tasks are {len(sizes):,} groups that stay together. Change --test."
         )
     return [root in chosen for root in roots]
+
+
+def _kept_of(inputs: Sequence[Dataset]) -> dict[str, Any]:
+    """What the inputs' manifests say that still holds of their mix."""
+    kept: dict[str, Any] = {"public_only": True} if any(one.manifest.get("public_only") for one in inputs) else {}
+    if audits := [one.manifest["audit"] for one in inputs if "audit" in one.manifest]:
+        counts = Counter[tuple[str, str]]()
+        for found in (found for audit in audits for found in audit["findings"]):
+            counts[found["severity"], found["kind"]] += found["count"]
+        findings = [{"kind": kind, "severity": level, "count": n} for (level, kind), n in sorted(counts.items())]
+        unaudited = sum(
+            one.manifest.get("audit", {"unaudited": one.manifest["specs"]}).get("unaudited", 0) for one in inputs
+        )
+        allowed = sorted({kind for audit in audits for kind in audit["allowed"]})
+        kept["audit"] = {"tasks": sum(audit["tasks"] for audit in audits), "findings": findings, "allowed": allowed}
+        kept["audit"] |= {"unaudited": unaudited}
+    return kept
 
 
 def mix(
@@ -156,6 +195,7 @@ def mix(
     size: int | None = None,
     test: float | None = None,
     seed: int = 0,
+    shuffle: bool = True,
     name: str | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
@@ -169,6 +209,7 @@ def mix(
     wanted = _Filter(next(lists), next(lists), next(lists), next(lists), pass_rate, model)
     _checked(wanted, weights, len(datasets), test)
     inputs, folder = [Dataset.open(dataset) for dataset in datasets], Location.of(output)
+    met: set[str] = set()
     total = sum(source.manifest["specs"] for source in inputs)
     with (
         staged(folder, "dataset" if test is None else "splits") as stage,
@@ -180,7 +221,7 @@ def mix(
             start = len(pool.lots)
             for row in source.rows("specs", ["digest", *TaskSpec.model_fields]):
                 spec = source.spec_of(dict(row))
-                if reason := wanted.failed(spec) or (None if pool.add(spec, row) else "in an earlier dataset"):
+                if reason := wanted.failed(spec, met) or (None if pool.add(spec, row) else "in an earlier dataset"):
                     reasons[reason] += 1
                 bar.update()
             spans.append(range(start, len(pool.lots)))
@@ -195,7 +236,7 @@ def mix(
             for span, quota in zip(spans, quotas, strict=True)
             for at in sorted(span, key=pool.lots.__getitem__)[:quota]
         ]
-        taken.sort(key=lambda at: _lot(pool.lots[at]))
+        taken.sort(key=lambda at: _lot(pool.lots[at]) if shuffle else at)
         parts: list[dict[str, Any]] = [
             source.identity()
             | {"taken": quota, "left_out": dict(reasons + Counter({"not sampled": len(span) - quota}))}
@@ -208,14 +249,18 @@ def mix(
             "sources": files,
         }
         about["made_by"] = {"command": "mix", **settings, "inputs": parts}
+        about |= _kept_of(inputs)
         is_test = [False] * len(taken) if test is None else _split(pool.specs(inputs[0], taken), len(taken), test)
         counts = {}
         for split, side in (("", False),) if test is None else (("train", False), ("test", True)):
             writer = DatasetWriter(stage / split if split else stage)
             for spec in pool.specs(inputs[0], [at for at, on in zip(taken, is_test, strict=True) if on == side]):
                 writer.add(spec)
+            for source in () if side else inputs:
+                writer.add_rejections(source)
             counts[split] = writer.finish(**about)["specs"]
         if test is not None:
             write_manifest(stage, new_manifest("splits", splits=counts))
     listed = [{"dataset": os.fspath(source.folder.label)} | part for source, part in zip(inputs, parts, strict=True)]
-    return {"dataset": str(folder), "specs": len(taken), "splits": counts if test else {}, "inputs": listed}
+    made = {"dataset": str(folder), "specs": len(taken), "splits": counts if test else {}, "inputs": listed}
+    return made | {"unmatched": [tag for tag in wanted.named_tags() if tag not in met]}

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import islice
@@ -41,6 +41,7 @@ def _tagged(spec: TaskSpec, model: str | None, said: Sequence[str] | None, rate:
     if said is not None:
         labels = [one for one in labels if one.model != model]
         tags -= {tag for one in spec.labels for tag in one.tags} - {tag for one in labels for tag in one.tags}
+        tags |= {tag for one in spec.labels if one.model == model for tag in one.refined}
     tags |= structural_tags(spec)
     if rate:
         tags = {tag for tag in tags if not tag.startswith("difficulty:")} | {_difficulty(rate.rate)}
@@ -53,13 +54,17 @@ def _tagged(spec: TaskSpec, model: str | None, said: Sequence[str] | None, rate:
         has_difficulty = any(tag.startswith("difficulty:") for tag in tags)
         new = {tag for tag in said if not (has_difficulty and tag.startswith("difficulty:"))}
         added = tuple(tag for tag in spec_tags(tags | new) if tag not in tags)
-        labels.append(Labels(model=str(model), tags=added))
+        labels.append(
+            Labels(
+                model=str(model), tags=added, refined=tuple(sorted(set(spec_tags(tags)) - set(spec_tags(tags | new))))
+            )
+        )
         tags |= new
     return spec.model_copy(update={"tags": spec_tags(tags), "labels": tuple(labels), "pass_rates": rates})
 
 
-def _given_labels(source: Dataset, labels: PathLike) -> dict[str, tuple[str, ...]]:
-    ids, found = {row["id"] for row in source.rows("specs", ["id"])}, {}
+def read_label_file(labels: PathLike, *sources: Dataset) -> dict[str, tuple[str, ...]]:
+    ids, found = {row["id"] for source in sources for row in source.rows("specs", ["id"])}, {}
     for file in source_files(labels):
         for row in read_rows(file, Layout((("task_id",), ("tags", "response")))):
             try:
@@ -99,7 +104,8 @@ def tag(
     base_url: str | None = None,
     api: str = "chat",
     api_key_env: str | None = None,
-    labels: PathLike | None = None,
+    labels: PathLike | Mapping[str, Sequence[str]] | None = None,
+    add: Sequence[str] = (),
     runs: Sequence[PathLike] = (),
     runs_model: str | None = None,
     prompts: bool = False,
@@ -110,9 +116,9 @@ def tag(
 ) -> dict[str, Any]:
     """Write `dataset` to `output` with coverage tags, and return their counts.
 
-    Those that follow from a spec's structure are always added. `model` labels each task, at `base_url` or in the file
-    `labels`. `runs` give pass rates and a difficulty. `prompts` writes nothing, and returns the labelling prompts of
-    the first `limit` tasks.
+    Those that follow from a spec's structure are always added, as are those in `add`. `model` labels each task, at
+    `base_url` or in the file `labels`. `runs` give pass rates and a difficulty. `prompts` writes nothing, and returns
+    the labelling prompts of the first `limit` tasks.
     """
     require_positive(concurrency=concurrency, limit=limit)
     source = Dataset.open(dataset)
@@ -120,9 +126,15 @@ def tag(
         return {"prompts": [{"task_id": s.id, "prompt": prompt_for(s.public())} for s in islice(source.specs(), limit)]}
     if prompts or limit or output is None:
         raise CompendiumError("Give -o DATASET, or else --prompts with nothing but --limit.")
-    if bool(model) != bool(base_url) + bool(labels) or (runs_model and not runs):
+    if bool(model) != bool(base_url) + (labels is not None) or (runs_model and not runs):
         raise CompendiumError("--model goes with either --base-url or --labels, and --runs-model with --runs.")
-    given = _given_labels(source, labels) if labels else {}
+    try:
+        own = spec_tags(add)
+        given = {id: checked_labels(list(tags)) for id, tags in labels.items()} if isinstance(labels, Mapping) else {}
+    except ValueError as error:
+        raise CompendiumError(f"{error}. Change that tag.") from None
+    if labels and not isinstance(labels, Mapping):
+        given = read_label_file(labels, source)
     measured, attempts, passes = pass_counts(open_runs(runs), runs_model) if runs else ("", Counter(), Counter())
     folder, coverage, counts, faults = Location.of(output), Coverage(), Counter[str](), list[str]()
     with ExitStack() as stack:
@@ -143,6 +155,7 @@ def tag(
             tried = attempts[task := (spec.id, spec.digest)] if runs else 0
             rate = PassRate(model=measured, rate=passes[task] / tried, attempts=tried) if tried else None
             counts.update(labelled=said is not None, measured=bool(rate))
+            spec = spec.model_copy(update={"tags": (*spec.tags, *own)}) if own else spec
             writer.add(spec := _tagged(spec, model, said, rate))
             coverage.add(spec.tags)
             bar.update()

@@ -17,6 +17,8 @@ from compendium.grading.verifiers import Verifier, load_verifier
 _QUICK_CHARS, _LONGEST_LINE = 50_000, 500
 _SENTENCE = re.compile(r"[A-Za-z]{4} [A-Za-z]{2}|[A-Za-z]{2} [A-Za-z]{4}")
 _NOTHING = "(the question, repeated)"
+WITHHELD = "withheld"
+"""Stands for the verifier of a task that was published without its private part."""
 _NO_SERVICES = Services()
 
 
@@ -42,6 +44,8 @@ class Grader(NamedTuple):
             verifier = load_verifier(self.verifier, self.version, self.settings)
             encoding = None if self.encoding == SOURCE else ENCODINGS[self.encoding]
         except RegistryError as error:
+            if self.verifier == WITHHELD:
+                return invalid_task(WITHHELD, "its private part is withheld, so only its owner can grade it")
             return invalid_task("not_installed", str(error))
         except (TypeError, ValueError) as error:
             return invalid_task("bad_verifier_settings", f"verifier {self.verifier!r}: {error}")
@@ -71,13 +75,15 @@ class Grader(NamedTuple):
         """Without the question, if it opens with that: one whose only number is its gold would answer itself."""
         if len(answer) < 20 or self.kind not in ("number", "math", "choice") or answer == self.oracle:
             return answer
-        for echo in (whole := self.question.strip(), whole.rpartition("\n")[2].strip()):
-            if answer.startswith(echo) and _SENTENCE.search(echo):
-                # The question may list the options, or an option may open with it.
-                is_option = any(
-                    echo in text or echo.endswith(text) for text in self.settings.get("options", ()) if text
-                )
-                return answer if is_option else answer[len(echo) :].strip() or _NOTHING
+        words, whole = answer.split(), self.question.strip()
+        for asked in (text.split() for text in (whole, whole.rpartition("\n")[2])):
+            if words[: len(asked)] != asked or not _SENTENCE.search(echo := " ".join(asked)):
+                continue
+            rest = answer.split(None, len(asked))[len(asked) :]
+            # An answer may finish the question's sentence, and the question may list the options.
+            goes_on = rest and echo[-1] not in ".?!" and "\n" not in answer[: -len(rest[0])].rpartition(asked[-1])[2]
+            is_option = any(echo in text or echo.endswith(text) for text in self.settings.get("options", ()) if text)
+            return answer if goes_on or is_option else rest[0] if rest else _NOTHING
         return answer
 
     def _other_readings(self, reply: Reply) -> Iterator[Decoded | NoAnswer]:

@@ -14,7 +14,7 @@ from typing import Any
 
 from compendium.errors import CompendiumError, clip, nearest
 from compendium.ingest.sources import SourceFile, is_data, opened, split_in
-from compendium.store.location import Location, PathLike
+from compendium.store.location import Location, PathLike, hub_endpoint
 
 _URL = re.compile(r"hf://(?:datasets/)?([\w.-]+/[\w.-]+)(?:@(refs/\w+/\w+|[^/]+))?(?:/(.*))?")
 _NOT_ROWS = re.compile(r"(?:^|/)(?:dataset_infos?|dataset_dict|state|croissant)\.json$")
@@ -23,10 +23,6 @@ _SPOOLED_ROWS = 10_000
 
 def is_on_hub(source: PathLike) -> bool:
     return os.fspath(source).startswith("hf://")
-
-
-def endpoint() -> str:
-    return os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
 
 
 @contextmanager
@@ -88,7 +84,7 @@ class Corpus:
         with reaching(repo := parts[1]):
             from huggingface_hub import HfApi
 
-            info = HfApi(endpoint()).dataset_info(repo, revision=revision or parts[2])
+            info = HfApi(hub_endpoint()).dataset_info(repo, revision=revision or parts[2])
             card: Any = info.card_data or {}
             configs = {one["config_name"]: one for one in card.get("configs") or ()}
             if configs and not (parts[3] and not config):
@@ -121,9 +117,11 @@ class Corpus:
             with reaching(self.repo), tempfile.TemporaryDirectory(prefix="compendium-") as folder:
                 from huggingface_hub import HfFileSystem, hf_hub_download
 
-                where: dict[str, Any] = {"repo_type": "dataset", "revision": self.commit, "endpoint": endpoint()}
+                where: dict[str, Any] = {"repo_type": "dataset", "revision": self.commit, "endpoint": hub_endpoint()}
                 path, label = hf_hub_download(self.repo, name, local_dir=folder, **where), f"hf://{self.repo}/{name}"
-                place = Location(f"datasets/{self.repo}@{self.commit}/{name}", label, HfFileSystem(endpoint=endpoint()))
+                place = Location(
+                    f"datasets/{self.repo}@{self.commit}/{name}", label, HfFileSystem(endpoint=hub_endpoint())
+                )
                 for file in opened(name, Location(str(path), label), wanted):
                     yield replace(file, place=file.place and place, origin=self.origin(self.splits[name]))
 

@@ -149,7 +149,9 @@ def load_recipe(importer: PathLike) -> tuple[str, Recipe]:
     except ValidationError as error:
         mistakes = [_worded(found) for found in sorted(error.errors(), key=lambda e: e["type"] == "missing")]
     for place, problem in mistakes[:1]:
-        raise CompendiumError(f"{path}, line {_line(tree, place)}: {'.'.join(map(str, place)) or 'recipe'}: {problem}")
+        raise CompendiumError(
+            f"{path}, line {line_of(tree, place)}: {'.'.join(map(str, place)) or 'recipe'}: {problem}"
+        )
     return path.stem, recipe
 
 
@@ -159,12 +161,12 @@ def _worded(found: Any) -> tuple[Place, str]:
     return found["loc"], found["msg"].removeprefix("Value error, ") + "."
 
 
-def _line(node: Any, place: Place) -> int:
+def line_of(node: Any, place: Place) -> int:
     line = 0
     for step in place:
         if isinstance(node, yaml.MappingNode) and (hits := [pair for pair in node.value if pair[0].value == step]):
             line, node = hits[0][0].start_mark.line, hits[0][1]
-        elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+        elif isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
             node = node.value[step]
             line = node.start_mark.line
     return line + 1

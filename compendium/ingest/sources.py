@@ -117,7 +117,7 @@ def is_data(name: str, wanted: str | None = None) -> bool:
     return not hidden and (_split(name)[1] in DATA_SUFFIXES or is_named or name.lower().endswith(".zip"))
 
 
-def _matches(source: Location, wanted: str | None) -> list[tuple[str, Location]]:
+def matching_files(source: Location, wanted: str | None) -> list[tuple[str, Location]]:
     """Each file's relative name and place, in order of name."""
     wild = any(char in source.label for char in "*?[")
     if source.path.startswith(("http://", "https://")) or source.is_file():
@@ -165,7 +165,7 @@ def source_files(source: PathLike, wanted: str | None = None) -> Generator[Sourc
 
     Of several files, only those whose relative names match `wanted` are given, unless none does.
     """
-    found = _matches(Location.of(source), wanted)
+    found = matching_files(Location.of(source), wanted)
     for name, file in [pair for pair in found if wanted and re.search(wanted, pair[0])] or found:
         yield from opened(name, file, wanted)
 

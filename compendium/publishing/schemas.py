@@ -6,10 +6,17 @@ from pydantic import BaseModel
 
 from compendium.ingest.drafts import Draft
 from compendium.ingest.recipe import Recipe
+from compendium.publishing.build.file import BuildFile
 from compendium.resources import resource
 from compendium.spec.task import Rejection, TaskSpec
 
-_RECORDS: dict[str, type[BaseModel]] = {"task_spec": TaskSpec, "rejection": Rejection, "recipe": Recipe, "task": Draft}
+_RECORDS: dict[str, type[BaseModel]] = {
+    "task_spec": TaskSpec,
+    "rejection": Rejection,
+    "recipe": Recipe,
+    "task": Draft,
+    "build": BuildFile,
+}
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
 

@@ -10,8 +10,9 @@ from compendium.compiler.targets.harbor.instruction import instruction
 from compendium.compiler.targets.harbor.shape import shape_of
 from compendium.curation.coverage import Coverage
 from compendium.errors import CompendiumError
+from compendium.publishing.diff import differences
 from compendium.store.dataset import Dataset
-from compendium.store.location import PathLike
+from compendium.store.location import Location, PathLike
 
 _LISTED = 5
 
@@ -24,12 +25,19 @@ def show(
     target: str | None = None,
     words: PathLike | None = None,
     coverage: Sequence[str] | None = None,
+    diff: PathLike | None = None,
 ) -> dict[str, Any]:
     """With no `task`, a summary of the dataset; with a task's id or source row, its spec, private part and all.
 
     With a lowering's id, or a task and an `encoding`, the lowering as `target` would show it to a model.
     `coverage` gives the counts by tag instead, and a table of the two namespaces that it names, if it names any.
+    `diff` is an earlier version, and gives the tasks that were added, removed and changed since.
     """
+    if diff is not None:
+        if task is not None or encoding or target or coverage is not None:
+            raise CompendiumError("--diff is of two whole datasets. Write: compendium show --diff OLD NEW.")
+        names = {"from": Location.of(diff).label, "to": Location.of(dataset).label}
+        return {"diff": names | differences(diff, dataset)}
     source = Dataset.open(dataset)
     if coverage is not None:
         if task is not None or encoding or target:

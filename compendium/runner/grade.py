@@ -22,7 +22,7 @@ from compendium.runner.groups import add_group_rewards
 from compendium.runner.groups import group_reward as group_rule
 from compendium.runner.launch import replayed
 from compendium.runner.loop import in_order, run_to_end
-from compendium.runner.regrade import Changes, is_run, same_question, stored_responses
+from compendium.runner.regrade import Changes, is_run, same_order, same_question, stored_responses
 from compendium.runner.responses import Response, Spool, file_responses, spooled
 from compendium.runner.tally import Tally
 from compendium.spec.attempt import Attempt
@@ -105,7 +105,7 @@ def grade(
 
             def take(graded: _Graded) -> None:
                 (spec, lowering, sample, response, _), attempt, verdict = graded
-                results.add(result_row(results.rows, lowering, spec.source.row, sample, attempt, verdict))
+                results.add(result_row(results.rows, lowering, spec.source, sample, attempt, verdict))
                 tally.add(verdict.status, verdict.reward, attempt.stop_reason, verdict.detail)
                 changes.add(lowering.id, sample, response.stored, verdict)
                 bar.update()
@@ -121,6 +121,7 @@ def grade(
         if rule:
             add_group_rewards(stage, rule)
         about = {"dataset": source.identity(), "planned": results.rows, "skipped": dict(skipped), "judge": judge_model}
+        about["dataset_location"] = source.folder.address
         about |= {"regraded": earlier.get("launch") or earlier.get("regraded")} if earlier else {}
         write_manifest(
             stage, new_manifest("run", finished=True, **about, group_reward=group_reward, summary=tally.summary())
@@ -168,7 +169,8 @@ def _items(spool: Spool, compiler: Compiler, skipped: Counter[str]) -> Iterator[
                 lowering = compiler.lower(spec, response.encoding, digest, response.variant)
                 if stored := response.stored:
                     lowering = lowering._replace(id=stored["lowering_id"], binding=stored["binding"])
-                same_question(as_shown(spec, lowering.variant), digest, response)
+                same_order(shown := as_shown(spec, lowering.variant), response)
+                same_question(shown, digest, response)
                 attempt = _attempt(spec, lowering, response)
             except ValueError as error:
                 raise CompendiumError(f"{response.where}: {error}.") from None

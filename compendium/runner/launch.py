@@ -15,6 +15,7 @@ from compendium.agents.users import ModelUser, ScriptedUser
 from compendium.errors import CompendiumError
 from compendium.grading.verdict import Verdict, invalid_task
 from compendium.models.model import APIS, EFFORTS, Model, model_at
+from compendium.runner.regrade import same_order
 from compendium.runner.responses import Response
 from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
@@ -106,6 +107,11 @@ class Launch:
                 raise CompendiumError(
                     f"{response.where} was of another variant. Give the --vary and --epoch that it had."
                 )
+            try:
+                if response:
+                    same_order(as_shown(spec, lowering.variant), response)
+            except ValueError as error:
+                raise CompendiumError(f"{response and response.where}: {error}, and --vary and --epoch.") from None
             return (
                 _NO_TRANSCRIPT
                 if response is None

@@ -10,6 +10,7 @@ from compendium.errors import CompendiumError
 from compendium.grading.encodings import ENCODINGS
 from compendium.grading.encodings.source import SOURCE
 from compendium.grading.verdict import Status, Verdict
+from compendium.grading.verifiers.choice import LETTERS
 from compendium.models.messages import text_of
 from compendium.runner.responses import Index, Response, Spool, file_responses, spooled
 from compendium.runner.tally import Tally
@@ -81,6 +82,20 @@ def transcripts_in(dataset: Dataset, given: Location, encoding: str | Sequence[s
         if not spool.counts:
             raise CompendiumError(f"{given} holds no transcript of a task of {dataset.folder}. Check the dataset.")
         yield Transcripts(spool)
+
+
+def same_order(spec: TaskSpec, response: Response) -> None:
+    """A letter means another option if the prompt that it answers had another order. Raises `ValueError`."""
+    if isinstance(response.content, str) or response.stored or not any(step.choices for step in spec.steps):
+        return
+    prompt = "\n".join(text_of(message) for message in response.content if message.get("role") == "user") + "\n"
+    for choices in (step.choices for step in spec.steps):
+        letters = LETTERS[: len(choices)]
+        is_listed = all(any(f"\n{letter}. {text}\n" in prompt for letter in letters) for text in choices)
+        if is_listed and not all(
+            f"\n{letter}. {text}\n" in prompt for letter, text in zip(letters, choices, strict=True)
+        ):
+            raise ValueError("its prompt has the options in another order. Give the line its `variant`")
 
 
 def same_question(spec: TaskSpec, digest: str, response: Response) -> None:

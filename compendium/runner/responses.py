@@ -90,11 +90,13 @@ def _response(row: Row, where: str, default_encoding: str | None) -> Response:
         # A null usually stands for a request that failed, which must not be scored.
         problem = "it has no response" if content is MISSING or content is None else "its response is of another type"
         raise ValueError(f"{problem}; give text or a list of chat messages, or remove the line")
-    variant = cell_text(lookup(row.data, "variant")) or split_id(cell_text(lookup(row.data, "lowering_id")))[2]
+    ids = (split_id(cell_text(lookup(row.data, name))) for name in ("lowering_id", "id"))
+    variant = next((drawn for task, encoding, drawn in ids if task and encoding == names[0]), None)
+    variant = given if isinstance(given := lookup(row.data, "variant"), str) and (given or variant is None) else variant
     if variant and not VARIANT.fullmatch(variant):
         raise ValueError(f"{clip(variant)!r} is no variant; copy it from the export's line")
     attempt = {"stop_reason": stop, "fault": _FAILED if stop == "error" else None}
-    return Response(where, names[0], content, attempt, None, variant or None)
+    return Response(where, names[0], content, attempt, None, variant)
 
 
 def file_responses(

@@ -118,7 +118,9 @@ def run(
             command = read_command(agent_command, agent_mounts, options.hosts.private)
         if transcripts:
             stored = stack.enter_context(transcripts_in(source, Location.of(transcripts), encoding))
-            encoding, samples, limit = encoding or stored.encodings, max(samples, stored.samples), limit or stored.tasks
+            samples, limit = max(samples, stored.samples), limit or stored.tasks
+            if vary is None and "vary" not in (source.export or {}):  # Fewer encodings would change the draw.
+                encoding = encoding or stored.encodings
         who = Launch(name, policy, user, command, stored.find if stored else None)
         setup = Setup(
             source, folder, who, model, sampling, limits, options, binding, addresses, concurrency, harbor_config
@@ -140,6 +142,7 @@ def run(
         manifest = stack.enter_context(run_folder(folder, identity))
         _survey(manifest, plan, maker, folder)
         manifest["skipped"] |= rejected
+        manifest["dataset_location"] = source.folder.address
         if policy:
             manifest["endpoints"] = list(dict.fromkeys([*manifest.get("endpoints", ()), policy.endpoint.label]))
         with maker.started(plan.compiler, Needs(**manifest["needs"])):
@@ -179,7 +182,7 @@ def _attempt_all(
         for planned in remaining:
             lowering, attempt, verdict = await engine.attempt(planned)
             position, spec, _, sample = planned
-            journal.append(result_row(position, lowering, spec.source.row, sample, attempt, verdict))
+            journal.append(result_row(position, lowering, spec.source, sample, attempt, verdict))
             tally.add(verdict.status, verdict.reward, attempt.stop_reason, verdict.detail)
             bar.update()
             if engine.refusal:

@@ -41,6 +41,11 @@ def matches(tag: str, wanted: str) -> bool:
     return tag.startswith(wanted) and (wanted[-1] == ":" or tag[len(wanted) : len(wanted) + 1] in ("", ".", "/"))
 
 
+def with_parents(tag: str) -> list[str]:
+    dots = [dot.start() for dot in re.finditer(r"\.", tag)] if tag.startswith("subject:") else []
+    return [*(tag[:end] for end in dots), tag]
+
+
 def spec_tags(tags: Iterable[str]) -> tuple[str, ...]:
     """`tags` checked and sorted, with no repeats and only the most specific of each subject."""
     found = set(map(_normal, tags))
@@ -52,4 +57,4 @@ def spec_tags(tags: Iterable[str]) -> tuple[str, ...]:
         if _FORMATTING.fullmatch(tag):
             raise ValueError(f"{tag!r} is about the form of an answer, which is no competency")
     dotted = [tag for tag in found if "." in tag and tag.startswith("subject:")]
-    return tuple(sorted(found - {tag[: dot.start()] for tag in dotted for dot in re.finditer(r"\.", tag)}))
+    return tuple(sorted(found - {parent for tag in dotted for parent in with_parents(tag)[:-1]}))

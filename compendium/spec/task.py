@@ -54,6 +54,8 @@ class Labels(Record):
 
     model: str
     tags: tuple[str, ...]
+    refined: tuple[str, ...] = ()
+    """The subjects that its more specific ones replaced."""
     method: Literal["model-labelled"] = "model-labelled"
 
 

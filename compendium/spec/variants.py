@@ -17,6 +17,8 @@ _BY_PLACE = re.compile(
     r"\b(?:these|those|them|above|below|options?|answers?|choices?|listed|mentioned|given|following|others?)\b"
     r"|^\W*(?:all|none|both|neither|other|nota)\W*$"
     r"|^\W*(?:all|none|both|neither) (?:is|are) (?:correct|true|right|false)"
+    r"|anteriores|acima|ci-dessus|précédent|precedenti|(?:oben|vor)(?: ?genannt|ig)|bovenstaande"
+    r"|перечисленн|以上|上述|上記"
 )
 _LETTER = r"(?:\(?(?-i:[A-J])\)?|\((?-i:[a-j])\))"
 _OF_OPTIONS = (
@@ -27,14 +29,21 @@ _NAMES_OTHERS = re.compile(
     rf"(?i){_OF_OPTIONS}|(?<![\w'])(?:{_LETTER}|[a-e]) ?(?:,|&|/|\+|\b(?:and|or|nor|but not)\b) ?"
     rf"(?:{_LETTER}|[a-e])(?![\w'])"
     rf"|^\W*(?:only |same as |not )?{_LETTER}(?: only| alone| is \w+)?\W*$|\b(?:same as|except) {_LETTER}(?![\w'])"
-    r"|^\W*(?:both|neither|either|only) \(?\d\)? (?:and|or|nor) \(?\d\)?\W*$"
+    r"|^\W*(?:both|neither|either|only) \(?\d\)? (?:and|or|nor) \(?\d\)?(?:\W*$| (?:is|are) )"
+    r"|\((?:\d|[iv]{1,3})\) ?(?:,|&|and|or|nor) ?\((?:\d|[iv]{1,3})\)|^\W*[a-j]\W*$"
+    rf"|^\W*(?:all of )?{_LETTER} ?(?:-|–|to|through) ?{_LETTER}\W*$"
+    r"|^\W*(?:(?:both|all|none|neither|either|only) (?:of )?)?"
+    r"the (?:first|last|former|latter|other)(?: two| three)?\W*$"
 )
 _LISTS_OPTIONS = re.compile(rf"(?im){_OF_OPTIONS}|(?:^|\s)\(?(?-i:[Aa])[.):] (?s:.*?)\s\(?(?-i:[Bb])[.):] ")
 
 
 def _may_move(spec: TaskSpec) -> bool:
     """A later step may speak of an earlier one's letters."""
-    return not any(_LISTS_OPTIONS.search(step.instructions) for step in spec.steps) and not any(
+    texts = (
+        text for step in spec.steps for text in (step.instructions, *(turn.content for turn in step.messages[-2:]))
+    )
+    return not any(map(_LISTS_OPTIONS.search, texts)) and not any(
         step.needs_conversation and re.search(r"\b[B-H]\b", step.instructions) for step in spec.steps[1:]
     )
 
@@ -53,7 +62,8 @@ def _order(step: Step, check: Check, dice: random.Random) -> str:
 def drawn_orders(spec: TaskSpec, dice: random.Random) -> str:
     """The end of a variant's name."""
     pairs = [pair for pair in zip(spec.steps, spec.private.checks, strict=True) if pair[0].choices]
-    return "".join(f"-{_order(*pair, dice)}" for pair in pairs) if pairs and _may_move(spec) else ""
+    fits = 0 < sum(len(step.choices) + 1 for step, _ in pairs) <= 60  # It becomes a part of a folder's name.
+    return "".join(f"-{_order(*pair, dice)}" for pair in pairs) if fits and _may_move(spec) else ""
 
 
 def phrasing_of(variant: str) -> int:

@@ -1,9 +1,10 @@
 """A dataset: `manifest.json`, `specs/*.parquet`, `rejections/*.parquet`, and large files in `files/`."""
 
 import hashlib
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -17,8 +18,9 @@ from compendium.spec.lowering import split_id
 from compendium.spec.private import Private
 from compendium.spec.record import canonical_json
 from compendium.spec.task import Rejection, TaskSpec
+from compendium.spec.withheld import no_private_part
 from compendium.store.location import Location, PathLike
-from compendium.store.manifest import Manifest, kind_of, new_manifest, read_manifest, write_manifest
+from compendium.store.manifest import Manifest, find_manifest, kind_of, new_manifest, read_manifest, write_manifest
 from compendium.store.tables import ShardWriter, arrow_type, read_shard
 
 _PUBLIC = {name: arrow_type(field.annotation) for name, field in TaskSpec.model_fields.items() if name != "private"}
@@ -26,7 +28,8 @@ SPECS = pa.schema(
     {"id": pa.string(), "digest": pa.string(), "source_row": pa.int64(), **_PUBLIC, "private": pa.string()}
 )
 REJECTIONS = pa.schema([("source_row", pa.int64()), *arrow_type(Rejection)])
-_ORIGIN = ("name", "sources", "made_by", "audit")
+SPLITS = ("train", "test")
+ORIGIN = ("name", "sources", "made_by", "audit", "public_only")
 
 
 class DatasetWriter:
@@ -69,11 +72,14 @@ class DatasetWriter:
         write_manifest(self.folder, manifest)
         return manifest
 
-    def finish_from(self, source: "Dataset", **about: Any) -> Manifest:
-        """For the same rows as `source`, so that its rejections and what it says of its origin still hold."""
+    def add_rejections(self, source: "Dataset") -> None:
         for row in source.rows("rejections", list(Rejection.model_fields)):
             self.add(Rejection.model_validate(row))
-        return self.finish(**{name: source.manifest[name] for name in _ORIGIN if name in source.manifest} | about)
+
+    def finish_from(self, source: "Dataset", **about: Any) -> Manifest:
+        """For the same rows as `source`, so that its rejections and what it says of its origin still hold."""
+        self.add_rejections(source)
+        return self.finish(**{name: source.manifest[name] for name in ORIGIN if name in source.manifest} | about)
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,7 @@ class Dataset:
     folder: Location
     manifest: Manifest
     export: Manifest | None = None
-    """The manifest of the export that the dataset was found in."""
+    """The manifest of the export that the dataset was found in, or how it was lowered when it was published."""
 
     def __post_init__(self) -> None:
         files = self.folder / "files"
@@ -89,20 +95,44 @@ class Dataset:
 
     @classmethod
     def open(cls, where: PathLike) -> "Dataset":
-        """A dataset, or the one inside an export."""
+        """A dataset, the one inside an export, or a split of a published one, as in `DATASET/test`."""
         folder = Location.of(where)
+        if folder.name in SPLITS and not folder.exists() and (whole := find_manifest(folder.parent)):
+            return (
+                cls._at(folder.parent).splits()[folder.name]
+                if folder.name in whole.get("splits", ())
+                else cls._at(folder)
+            )
+        return cls._at(folder)
+
+    @classmethod
+    def _at(cls, folder: Location) -> "Dataset":
         manifest = read_manifest(folder, "dataset", "export")
         if kind_of(manifest) == "dataset":
-            return cls(folder, manifest)
+            # Replies to a varied export are to its order of choices, also if its inner dataset is named.
+            outer = (find_manifest(folder.parent) or {}) if folder.name == "dataset" else {}
+            return cls(folder, manifest, outer if "vary" in outer else manifest.get("published", {}).get("lowered"))
         return cls(folder / "dataset", read_manifest(folder / "dataset", "dataset"), manifest)
 
-    def _shards(self, table: str) -> list[str]:
+    def splits(self) -> dict[str, "Dataset"]:
+        whole = {name: value for name, value in self.manifest.items() if name != "splits"}
+        return {
+            name: replace(self, manifest=whole | part | {"shards": whole["shards"] | {"specs": part["shards"]}})
+            for name, part in self.manifest.get("splits", {}).items()
+            if name in SPLITS
+        }
+
+    def require_private(self, use: str) -> None:
+        if self.manifest.get("public_only"):
+            raise CompendiumError(f"{self.folder} has no private part, so it cannot be {use}. Give the whole dataset.")
+
+    def shards(self, table: str) -> list[str]:
         # A stranger's manifest must not name a file outside the dataset.
         return [f"{table}/{name.rpartition('/')[2]}" for name in self.manifest["shards"][table]]
 
     def rows(self, table: str, columns: Sequence[str] | None = None) -> Iterator[dict[str, Any]]:
         count = 0
-        for shard in self._shards(table):
+        for shard in self.shards(table):
             for batch in read_shard(self.folder / shard, columns):
                 count += len(batch)
                 yield from batch.to_pylist()
@@ -117,7 +147,7 @@ class Dataset:
 
     def specs_where(self, column: str, value: str | int) -> Iterator[TaskSpec]:
         """Reads one column of each shard, and the rest only of shards that have a match."""
-        for shard in self._shards("specs"):
+        for shard in self.shards("specs"):
             if any(value in batch[column].to_pylist() for batch in read_shard(self.folder / shard, [column])):
                 for batch in read_shard(self.folder / shard):
                     for at, cell in enumerate(batch[column].to_pylist()):
@@ -149,7 +179,8 @@ class Dataset:
 
     def spec_of(self, row: dict[str, Any]) -> TaskSpec:
         try:
-            row["private"] = Private.model_validate_json(row["private"])
+            stored = row.get("private")
+            row["private"] = Private.model_validate_json(stored) if stored else no_private_part(len(row["steps"]))
             return TaskSpec.model_validate(row)
         except ValidationError as error:
             raise CompendiumError(
@@ -158,18 +189,26 @@ class Dataset:
 
     def copy_to(self, folder: Location) -> None:
         files = [f"files/{name}" for name in (self.folder / "files").names()]
-        for shard in self._shards("specs") + self._shards("rejections") + files:
+        for shard in self.shards("specs") + self.shards("rejections") + files:
             (folder / shard).write((self.folder / shard).read())
-        write_manifest(folder, self.manifest)
+        write_manifest(folder, {name: value for name, value in self.manifest.items() if name != "published"})
 
     def fingerprint(self) -> str:
         """A hash of the stored bytes, which shows an edit that the manifest does not know of."""
-        hashes = (hashlib.sha256((self.folder / shard).read()).digest() for shard in self._shards("specs"))
+        hashes = (hashlib.sha256((self.folder / shard).read()).digest() for shard in self.shards("specs"))
         return hashlib.sha256(b"".join(hashes)).hexdigest()[:16]
 
     def identity(self) -> dict[str, Any]:
         """How exports and runs name the dataset that they came from."""
         return {name: self.manifest.get(name) for name in ("name", "digest", "specs")}
+
+
+def open_splits(where: PathLike) -> dict[str, Dataset]:
+    """The splits of a mix or a published dataset. Any other dataset is all `train`."""
+    folder = Location.of(where)
+    if (manifest := find_manifest(folder)) and kind_of(manifest) == "splits":
+        return {name: Dataset.open(f"{os.fspath(where).rstrip('/')}/{name}") for name in SPLITS}
+    return (dataset := Dataset.open(where)).splits() or {"train": dataset}
 
 
 def read_specs(dataset: PathLike) -> Iterator[TaskSpec]:

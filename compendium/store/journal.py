@@ -8,6 +8,7 @@ so a kill at any point loses and doubles nothing. Resuming deletes the `retry` s
 import hashlib
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ import pyarrow as pa
 
 from compendium.grading.verdict import Status
 from compendium.store.location import Location
-from compendium.store.results import RESULTS, read_results, shard_names
+from compendium.store.results import RESULTS, shard_names
 from compendium.store.tables import SHARD_BYTES, SHARD_ROWS, from_json_lines, read_shard, write_shard
 
 _RETRY = "retry-"
@@ -97,20 +98,18 @@ class Journal:
         segment.unlink()
 
 
+def parts_so_far(run: Location, run_id: str | None, columns: list[str]) -> tuple[list[str], list[Any]]:
+    """The shards of a run that may be unfinished, and tables of the rows that only its journal holds."""
+    unsealed, schema = {}, pa.schema([RESULTS.field(name) for name in columns])
+    for segment in sorted(journal_folder(run, run_id).glob("*.jsonl")) if run_id else ():
+        with suppress(FileNotFoundError):  # A live run has just sealed it.
+            unsealed[f"{segment.stem}.parquet"] = from_json_lines(b"\n".join(_whole_rows(segment)), schema)
+    return [name for name in shard_names(run) if name.partition("-")[2] not in unsealed], list(unsealed.values())
+
+
 def read_so_far(run: Location, run_id: str | None, columns: list[str]) -> Iterator[Any]:
-    """Record batches of a run that may be unfinished, with the rows that only its journal holds."""
-    if run_id is None:
-        yield from read_results(run, columns)
-        return
-    unsealed = set()
-    for segment in sorted(journal_folder(run, run_id).glob("*.jsonl")):
-        try:
-            rows = _whole_rows(segment)
-        except FileNotFoundError:  # A live run has just sealed it.
-            continue
-        unsealed.add(f"{segment.stem}.parquet")
-        schema = pa.schema([RESULTS.field(name) for name in columns])
-        yield from from_json_lines(b"\n".join(rows), schema).to_batches()
-    for name in shard_names(run):
-        if name.partition("-")[2] not in unsealed:
-            yield from read_shard(run / "results" / name, columns)
+    """Record batches, in no set order."""
+    shards, tables = parts_so_far(run, run_id, columns)
+    yield from (batch for table in tables for batch in table.to_batches())
+    for name in shards:
+        yield from read_shard(run / "results" / name, columns)

@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -17,6 +18,23 @@ PathLike = str | os.PathLike[str]
 def without_secrets(url: str) -> str:
     """`url` without its user, password and query, which is where tokens travel."""
     return re.sub(r"(?<=://)(?:[^/:]*:.*|[^/]*)@|\?.*", "", url) if "://" in url else url
+
+
+def hub_endpoint() -> str:
+    return os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
+
+
+_consulted: ContextVar[set["Location"] | None] = ContextVar("consulted", default=None)
+
+
+@contextmanager
+def watching() -> Iterator[set["Location"]]:
+    """Collects each place that is read, listed or looked for, which is what a result depends on."""
+    token = _consulted.set(seen := set[Location]())
+    try:
+        yield seen
+    finally:
+        _consulted.reset(token)
 
 
 @dataclass(frozen=True)
@@ -36,13 +54,34 @@ class Location:
 
         label = without_secrets(text)
         try:
-            fs, path = fsspec.core.url_to_fs(text)
+            if text.startswith("hf://"):  # With no kind in its name, the Hub would look for a model.
+                url = f"hf://datasets/{text.removeprefix('hf://').removeprefix('datasets/')}"
+                fs, path = fsspec.core.url_to_fs(url, endpoint=hub_endpoint(), skip_instance_cache=True)
+            else:
+                fs, path = fsspec.core.url_to_fs(text)
         except ImportError as error:
-            way_out = "Install Compendium with its `s3` extra" if text.startswith("s3") else str(error)
+            extra = {"s3": "s3", "hf": "hub"}.get(text[:2])
+            way_out = f"Install Compendium with its `{extra}` extra" if extra else str(error)
             raise CompendiumError(f"{label}: its file system is not installed. {way_out}.") from None
         except ValueError as error:
             raise CompendiumError(f"{label}: {error}. Use a local path or an fsspec URL.") from None
+        except OSError as error:
+            raise CompendiumError(f"{label}: {clip(error, 200)}. Check the location and your access to it.") from None
         return cls(path.rstrip("/"), label, fs)
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def address(self) -> str:
+        """What finds it from any folder."""
+        return self.label if self.fs else self.path
+
+    @property
+    def parent(self) -> "Location":
+        label = self.label.rstrip("/").rpartition("/")[0]
+        return Location(self.path.rpartition("/")[0] or "/", label or os.path.dirname(self.path), self.fs)
 
     def __truediv__(self, name: str) -> "Location":
         return Location(f"{self.path}/{name}", f"{self.label.rstrip('/')}/{name}", self.fs)
@@ -53,6 +92,8 @@ class Location:
     @contextmanager
     def access(self) -> Iterator[None]:
         """Turn a storage library's many exceptions into one message."""
+        if (seen := _consulted.get()) is not None:
+            seen.add(self)
         try:
             yield
         except CompendiumError:

@@ -20,7 +20,7 @@ _OURS = {
     "audit": {"findings", "clean", "checked.jsonl"},
     "splits": {"train", "test"},
 }
-_LITTER = {".DS_Store", "Thumbs.db", f".{MANIFEST}.partial"}
+LITTER = {".DS_Store", "Thumbs.db", f".{MANIFEST}.partial"}
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def check_ours(output: Location, kind: Kind) -> None:
     """Refuse `output` unless it is absent, empty, or an earlier output of this kind."""
     if output.is_file():
         raise CompendiumError(f"{output} is a file. Give -o a folder.")
-    if not set(output.names()) - _LITTER:
+    if not set(output.names()) - LITTER:
         return
     manifest = find_manifest(output)
     if manifest is None:
@@ -61,11 +61,11 @@ def check_ours(output: Location, kind: Kind) -> None:
 
 def check_replaceable(output: Location, kind: Kind) -> None:
     check_ours(output, kind)
-    if strangers := sorted(set(output.names()) - _LITTER - _OURS[kind] - {MANIFEST}):
+    if strangers := sorted(set(output.names()) - LITTER - _OURS[kind] - {MANIFEST}):
         raise CompendiumError(
             f"{output} also holds {strangers[0]}, which replacing it would delete. Move that out, or choose another -o."
         )
-    tasks = set((output / "tasks").names()) - _LITTER
+    tasks = set((output / "tasks").names()) - LITTER
     if tasks and len(tasks) > (find_manifest(output) or {}).get("lowerings", 0):
         raise CompendiumError(
             f"{output}/tasks holds more than Compendium put there. Move that out, or choose another -o."

@@ -12,6 +12,7 @@ from compendium.grading.reply import Reply
 from compendium.grading.verdict import Verdict
 from compendium.spec.attempt import Attempt
 from compendium.spec.lowering import Lowering
+from compendium.spec.task import Source
 from compendium.store.location import Location
 from compendium.store.tables import read_shard
 
@@ -21,6 +22,7 @@ RESULTS = pa.schema(
         "lowering_id": _TEXT,
         "sample": _INT,
         "task_id": _TEXT,
+        "source": _TEXT,
         "source_row": _INT,
         "encoding": _TEXT,
         "status": _TEXT,
@@ -75,7 +77,7 @@ def read_submissions(stored: str) -> tuple[Reply, ...]:
 
 
 def result_row(
-    position: int, lowering: Lowering, source_row: int | None, sample: int, attempt: Attempt, verdict: Verdict
+    position: int, lowering: Lowering, source: Source, sample: int, attempt: Attempt, verdict: Verdict
 ) -> bytes:
     """One line of JSON. `position` is the attempt's place in its run's plan."""
     files = attempt.submission.files
@@ -84,7 +86,8 @@ def result_row(
             "lowering_id": lowering.id,
             "sample": sample,
             "task_id": lowering.task_id,
-            "source_row": source_row,
+            "source": source.dataset,
+            "source_row": source.row,
             "encoding": lowering.encoding,
             "status": verdict.status,
             "reward": verdict.reward,

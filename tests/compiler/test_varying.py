@@ -33,6 +33,11 @@ def test_encodings_follow_their_weights_and_epochs_differ():
         (["fig", "oat", "all of these", "rye"], [2, 3]),
         (["fig", "oat", "rye", "Both A and B"], [0, 1, 2, 3]),
         (["fig", "oat", "rye", "(a) or (c)"], [0, 1, 2, 3]),
+        (["fig", "oat", "rye", "The first two"], [0, 1, 2, 3]),
+        (["fig", "oat", "rye", "A through C"], [0, 1, 2, 3]),
+        (["fig", "oat", "rye", "Both 1 and 2 are correct"], [0, 1, 2, 3]),
+        (["fig", "oat", "b", "a"], [0, 1, 2, 3]),
+        (["fig", "oat", "rye", "Todas las anteriores"], [3]),
         (["fig", "oat", "rye", "a bean"], []),
     ],
 )
@@ -64,3 +69,25 @@ def test_a_result_rebuilds_its_prompt_and_is_graded_as_shown(serve, cli, tmp_pat
     assert compendium.grade(data, write_lines(tmp_path / "lines.jsonl", lines), tmp_path / "lines")["score"] == 1
     cli("run", data, "-o", tmp_path / "run", "--agent", "oracle", "--epoch", 1).refused("--vary")
     cli("lower", data, "-o", tmp_path / "x", "--target", "chat", "--encoding", "plain=2").refused("--vary")
+
+
+def test_replies_to_an_export_are_never_graded_in_another_order(cli, tmp_path):
+    data = store(tmp_path / "data", [choice(f"c{n}", 0, ["fig", "oat", "rye", "pea"]) for n in range(12)])
+    compendium.lower(data, export := tmp_path / "export", target="chat", vary=1, encoding="plain=5,file=0,xml=0.0001")
+    configs = list(map(json.loads, (export / "rollouts.jsonl").read_text().splitlines()))
+    said = [
+        [*one["messages"], {"role": "assistant", "content": "ABCD"[one["variant"][3:].index("A")]}] for one in configs
+    ]
+    bare = [
+        {"task_id": one["task_id"], "encoding": "plain", "response": own}
+        for one, own in zip(configs, said, strict=True)
+    ]
+    named = write_lines(
+        tmp_path / "named.jsonl", [line | {"id": one["id"]} for line, one in zip(bare, configs, strict=True)]
+    )
+    assert compendium.grade(data, named, tmp_path / "run")["score"] == 1
+    assert (
+        compendium.grade(export / "dataset", write_lines(tmp_path / "bare.jsonl", bare), tmp_path / "run")["score"] == 1
+    )
+    assert compendium.run(export, tmp_path / "replay", transcripts=tmp_path / "run")["statuses"]["graded"] == 12
+    cli("grade", data, tmp_path / "bare.jsonl", "-o", tmp_path / "run").refused("another order")

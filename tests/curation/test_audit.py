@@ -7,6 +7,8 @@ import pytest
 
 import compendium
 from compendium.curation.audit.findings import REASONS
+from compendium.spec.private import Private, VerifierSpec
+from compendium.spec.public import Message
 from tests.support.examples import import_example
 from tests.support.files import store, sums, table, tree, write_lines
 from tests.support.needs import program
@@ -125,7 +127,7 @@ def test_it_resumes_after_a_kill_with_the_same_bytes(tmp_path):
     before = tree(tmp_path / "audit")
     assert compendium.audit(data, tmp_path / "audit", repeats=1)["resumed"] == 21
     assert tree(tmp_path / "audit") == before
-    assert len(kinds(tmp_path / "audit")) == 11
+    assert len(kinds(tmp_path / "audit")) == 12
 
 
 def test_an_allowed_kind_keeps_its_tasks(cli, tmp_path):
@@ -150,3 +152,41 @@ def test_suspect_golds(cli, tmp_path):
     (row,) = (row for row in table(tmp_path / "audit", "findings") if row["kind"] == "suspect_gold")
     assert (row["source_row"], json.loads(row["evidence"])["answer"]) == (0, "7")
     cli("audit", data, "--runs", weak).refused("stronger")
+
+
+def test_a_test_question_is_found_inside_another_task_and_shared_examples_are_no_overlap(tmp_path):
+    shots = tuple(Message(role=role, content=story(role, 60)) for role in ("user", "assistant"))
+
+    def after_shots(id):
+        return spec(id, f"Count {story(id)}.", "number", "3", ("number", {"expected": "3"}), messages=shots)
+
+    held = [number("a", 1), number("b", 2), choice("c", 0, ["Eliot", "Hardy"]), after_shots("d")]
+    test_set = store(tmp_path / "test", held)
+    compendium.compose(store(tmp_path / "two", held[:2]), tmp_path / "joined")
+    quoted = number("quoted", 1, f"{story(1, 40)}. {held[0].steps[0].instructions}")
+    bare = spec("bare", held[2].steps[0].instructions, "text", "Eliot", ("text", {"expected": "Eliot"}))
+    joined = next(compendium.read_specs(tmp_path / "joined"))
+    found = audited(tmp_path, [joined, quoted, bare, after_shots("e")], against=[test_set])
+    assert found == {(id, "overlap", "error") for id in (joined.id, "quoted", "bare")}
+
+
+def test_cheats_on_a_workspace(tmp_path):
+    program("bwrap")
+    files, solved = {"list": "line\n" * 3}, "what the task is to make\n"
+    made = [
+        shell("editable", 1, "bash check.sh", files=files | {"check.sh": 'test "$(cat count)" = 3'}),
+        shell("exists", 1, "test -f count"),
+        shell("left", 1, "grep -q make out", f"echo {solved[:-1]} > out", files={"out.orig": solved}),
+    ]
+    wanted = {("editable", "forged_report_passes"), ("exists", "forged_report_passes"), ("left", "private_file_leak")}
+    assert {one[:2] for one in audited(tmp_path, made, repeats=1) if one[2] == "error"} == wanted
+
+
+def test_a_modest_tolerance_and_a_missing_verifier_are_no_errors(tmp_path):
+    absent = number("absent", 1)
+    check = absent.private.checks[0].model_copy(update={"verifier": VerifierSpec(kind="elsewhere")})
+    made = [
+        number("close", 900, relative_tolerance=0.01),
+        absent.model_copy(update={"private": Private(checks=(check,))}),
+    ]
+    assert audited(tmp_path, made) == {("absent", "not_checked", "warning"), ("close", "near_miss_passes", "warning")}

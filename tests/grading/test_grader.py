@@ -87,3 +87,18 @@ def test_the_question_is_not_its_own_answer(kind):
     grader = Grader(kind, "file", kind, 1, {"expected": "16"}, question=question)
     answers = [question, question.partition("\n")[2], f"{question}\n\nWrite a number.", f"{question} 16", "16"]
     assert [grader.grade(Reply(files={"answer.txt": text})).reward for text in answers] == [0, 0, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("question", "gold", "answer", "reward"),
+    [
+        ("Complete the year: the war ended in 19", "1945", "Complete the year: the war ended in 1945", 1),
+        ("Work out the value of 7 - 12", "-5", "Work out the value of 7 - 12 - 5", 0),
+        ("Ann has 12 hens. How many has she?", "12", "Ann has 12 hens.  How many has she?", 0),
+    ],
+)
+def test_an_echo_ends_where_the_question_does(question, gold, answer, reward):
+    assert (
+        Grader("number", "plain", "number", 1, {"expected": gold}, question=question).grade(Reply(answer)).reward
+        == reward
+    )

@@ -1,6 +1,6 @@
 """Each shape of task, in our runner, in stock Harbor and with our plug-ins. docs/harbor.md prints what this finds.
 
-With COMPENDIUM_WRITE_MATRIX=1 it writes its rows there.
+With COMPENDIUM_REWRITE=1 it writes its rows there.
 """
 
 import fcntl
@@ -122,7 +122,7 @@ def test_every_cell_agrees(name, plugins, serve, request, tmp_path):
     assert columns[0] == columns[1] == columns[2], [trial.verdict for trial in trials.values()]
     assert columns[0][0] == ("graded", 1) and all((reward or 0) < 1 for _, reward in columns[0][1:])
     row = f"| {name} | `{shape.encoding}` | {' | '.join(map(worded, columns))} |"
-    if os.environ.get("COMPENDIUM_WRITE_MATRIX"):
+    if os.environ.get("COMPENDIUM_REWRITE"):
         with DOC.open("r+") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             DOC.write_text(re.sub(rf"(?m)^\| {name} \| `.*", row, file.read()))

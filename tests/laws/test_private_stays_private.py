@@ -9,7 +9,7 @@ from compendium.compiler.targets import TARGETS
 from compendium.spec.files import File
 from compendium.spec.private import Check, VerifierSpec
 from tests.support.examples import exported
-from tests.support.files import store, tree
+from tests.support.files import store, table, tree
 from tests.support.server import calling
 
 MARKER = "PLANTED7391"
@@ -58,3 +58,14 @@ def test_in_requests_and_tool_results(marked, judge, serve, tmp_path):
     result = compendium.run(marked, tmp_path / "run", encoding="all", **model.launch, **judge.running)
     assert len(model.requests) >= result["attempts"] > 0
     assert MARKER not in json.dumps([model.requests, model.seen])
+
+
+def test_in_a_public_only_copy(marked, tmp_path):
+    compendium.publish(marked, public := tmp_path / "public", public_only=True, encoding="all")
+    tables = repr([table(public, name) for name in ("specs", "lowerings", "rejections")])
+    whole = tables.encode() + b"".join(tree(public).values())
+    for spec in compendium.read_specs(marked):
+        assert spec.id in tables
+        hashes = [spec.digest, spec.source.revision, *(seed.hash() for seed in spec.private.seeds.values())]
+        hashes += [file.hash() for seed in spec.private.seeds.values() for file in seed.files]
+        assert [secret for secret in (MARKER, *hashes) if secret.encode() in whole] == []

@@ -3,8 +3,9 @@ import random
 import pytest
 
 import compendium
-from compendium.publishing.statistics import clustered_interval
-from tests.support.files import sums, write_lines
+from compendium.publishing.report.statistics import clustered_interval, paired_interval
+from tests.support.files import store, sums, write_lines
+from tests.support.planted import number
 from tests.support.server import Raw, in_turn
 
 
@@ -41,3 +42,68 @@ def test_the_interval_covers_the_true_score_95_times_in_100():
         low, high = clustered_interval([sum(dice.random() < p for _ in range(4)) for p in chances], [4] * 50)
         covered += low <= 0.3 <= high
     assert 930 <= covered <= 970
+
+
+def graded(folder, name, replies):
+    lines = [
+        {"source_row": row, "encoding": encoding, "response": text, **dict(more)}
+        for row, encoding, text, *more in replies
+    ]
+    compendium.grade(sums(folder, 4), write_lines(folder / "r.jsonl", lines), folder / name)
+    return folder / name
+
+
+def test_what_is_lost_to_format_and_which_tasks_flip(cli, tmp_path):
+    plain = [(0, "plain", "100"), (1, "plain", "101"), (2, "plain", "5"), (3, "plain", "103")]
+    boxed = [
+        (0, "boxed", r"\boxed{100}"),
+        (1, "boxed", "101"),
+        (2, "boxed", "Hm."),
+        (3, "boxed", "So", ("finish_reason", "length")),
+    ]
+    (run,) = compendium.report(graded(tmp_path, "run", plain + boxed))["runs"]
+    assert (run["score"], run["lost"]) == (0.5, dict.fromkeys(("format", "no_answer", "cut_off", "knowledge"), 1 / 8))
+    assert [task["task_id"][-1] for task in run["flips"]["first"]] == ["1", "3"]
+    assert (run["by_source"]["sums"]["score"], run["stop_reasons"]["length"]) == (0.5, 1)
+    assert "0.125 to format" in cli("report", tmp_path / "run").out
+
+
+def test_runs_are_compared_on_the_tasks_that_they_share(cli, tmp_path):
+    first = graded(tmp_path, "first", [(0, "plain", "100"), (1, "plain", "0"), (2, "plain", "0"), (3, "plain", "103")])
+    second = graded(
+        tmp_path, "second", [(2, "plain", "102"), (1, "plain", "101"), (1, "plain", "0"), (0, "plain", "0")]
+    )
+    (pair,) = compendium.report(first, second)["comparisons"]
+    assert [pair[name] for name in ("tasks", "better", "worse", "unpaired", "difference")] == [
+        3,
+        2,
+        1,
+        1,
+        pytest.approx(0.5 / 3),
+    ]
+    page = tmp_path / "report.html"
+    assert cli("report", first, second, "--html", page).out.splitlines()[-1] == str(page)
+    assert "+0.167" in page.read_text()
+    assert cli("report", first, "--html", page).code == 0
+    cli("report", first, "--html", tmp_path / "r.jsonl").refused("no report")
+
+
+def test_a_tag_counts_for_its_parents(tmp_path):
+    made = [
+        number(f"n{n}", n, oracle="0" if n else None).model_copy(update={"tags": (f"subject:art.{n}",)})
+        for n in range(2)
+    ]
+    compendium.run(store(tmp_path / "data", made), tmp_path / "run", agent="oracle")
+    found = compendium.report(tmp_path / "run")["runs"][0]["by_tag"]
+    assert {name: one["score"] for name, one in found.items()} == {
+        "subject:art": 0.5,
+        "subject:art.0": 1,
+        "subject:art.1": 0,
+    }
+
+
+def test_the_paired_interval_covers_the_true_change():
+    dice = random.Random(0)
+    found = [paired_interval(dice.choices([-1, 0, 1], [5, 80, 15], k=60)) for _ in range(1000)]
+    assert 930 <= sum(low <= 0.1 <= high for low, high in found) <= 975
+    assert paired_interval([0, 0, 0])[1] > 0.3

@@ -2,7 +2,8 @@ import yaml
 
 import compendium
 from tests.support.examples import import_example
-from tests.support.files import sums, write_lines
+from tests.support.files import store, sums, write_lines
+from tests.support.planted import number
 from tests.support.server import adds
 
 
@@ -32,3 +33,11 @@ def test_a_task_cannot_drive_the_terminal(cli, tmp_path):
     source = write_lines(tmp_path / "a.jsonl", [{"q": "\x1b[2JQ", "a": 1}])
     compendium.import_corpus("table", source, tmp_path / "data", prompt="q", answer="a", kind="number")
     assert "\\x1b[2JQ" in cli("show", tmp_path / "data", 0, "--encoding", "plain").out
+
+
+def test_the_difference_between_two_versions(cli, tmp_path):
+    old = [number(name, 1) for name in ("same", "gone", "gold", "asked")]
+    new = [old[0], number("gold", 1, oracle="3"), number("asked", 1, more=" Now?"), number("added", 1)]
+    argv = ["show", "--diff", store(tmp_path / "old", old), store(tmp_path / "new", new)]
+    assert cli(*argv).out.splitlines()[1:] == ["  + added", "  - gone", "  ~ gold: private", "  ~ asked: steps"]
+    assert cli(*argv, "--json").json["diff"]["unchanged"] == 1

@@ -1,5 +1,6 @@
 """A Hub and its Dataset Viewer on loopback, written from their documented APIs."""
 
+import base64
 import hashlib
 import json
 import re
@@ -8,7 +9,10 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-COMMIT = "c0" * 20
+import yaml
+
+COMMIT, TOKEN = "c0" * 20, "hf_for_loopback"
+LICENSES = {"mit", "apache-2.0", "cc-by-4.0", "cc-by-nc-4.0", "other", "unknown"}
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -39,9 +43,72 @@ class Hub(BaseHTTPRequestHandler):
         body = {"features": [], "rows": page, "num_rows_total": len(repo["rows"]), "partial": False}
         return self.send(body, X_Revision=repo.get("viewed", COMMIT))
 
+    def batch(self, objects):
+        """Git LFS: an object that the server has is given no upload action."""
+        upload = {
+            one["oid"]: {"actions": {"upload": {"href": f"{self.server.url}/lfs/{one['oid']}"}}} for one in objects
+        }
+        return {
+            "transfer": "basic",
+            "objects": [one | ({} if one["oid"] in self.server.large else upload[one["oid"]]) for one in objects],
+        }
+
+    def commit(self, repo, body):
+        for line in map(json.loads, body.splitlines()):
+            given = line["value"]
+            if line["key"] == "deletedFile":
+                del repo["files"][given["path"]]
+            elif line["key"] != "header":
+                is_large = line["key"] == "lfsFile"
+                repo["files"][given["path"]] = (
+                    self.server.large[given["oid"]] if is_large else base64.b64decode(given["content"])
+                )
+        return {"commitUrl": f"{self.server.url}/datasets/a/b/commit/{COMMIT}", "commitOid": COMMIT}
+
+    def written(self, path, body):
+        server = self.server
+        if path == "/api/validate-yaml":
+            header = yaml.safe_load(json.loads(body)["content"].split("---\n")[1])
+            server.validated.append(header)
+            names = header["license"] if isinstance(header["license"], list) else [header["license"]]
+            errors = [{"message": f"license {name} is not known"} for name in names if name not in LICENSES]
+            return self.send({"errors": errors, "warnings": []}, 400 if errors else 200)
+        if path.startswith("/lfs/"):
+            if len(server.large) == server.room:
+                return self.send({}, 400)
+            server.large[hashlib.sha256(body).hexdigest()] = body
+            return self.send({})
+        if self.headers.get("Authorization") != f"Bearer {TOKEN}":
+            return self.send({}, 401)
+        if path == "/api/repos/create":
+            given = json.loads(body)
+            name = f"{given['organization']}/{given['name']}"
+            server.repos[name] = {"files": {".gitattributes": b""}, "private": given.get("visibility") == "private"}
+            return self.send({"url": f"{server.url}/datasets/{name}"})
+        if path.endswith("/objects/batch"):
+            return self.send(self.batch(json.loads(body)["objects"]))
+        name, route = re.match(r"/api/datasets/([^/]+/[^/]+)/(\w+)", path).groups()
+        if route == "preupload":
+            modes = {
+                one["path"]: "lfs" if one["path"].endswith((".parquet", ".gz")) else "regular"
+                for one in json.loads(body)["files"]
+            }
+            return self.send(
+                {"files": [{"path": path, "uploadMode": mode, "shouldIgnore": False} for path, mode in modes.items()]}
+            )
+        if route == "settings":
+            server.repos[name]["private"] = json.loads(body)["visibility"] == "private"
+        return self.send(self.commit(server.repos[name], body) if route == "commit" else {})
+
+    def do_PUT(self):
+        self.do_GET()
+
     def do_GET(self):
         self.server.asked.append(self.path)
-        url, posted = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        url, body = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.command in ("POST", "PUT") and "paths-info" not in url.path:
+            return self.written(unquote(url.path), body)
+        posted = body.decode()
         if url.path == "/rows":
             return self.rows(dict(parse_qsl(url.query)))
         found = re.fullmatch(r"(?:/api)?/datasets/([^/]+/[^/]+)(?:/([\w-]+)/([^/]+)/?(.*))?", unquote(url.path))
@@ -53,7 +120,15 @@ class Hub(BaseHTTPRequestHandler):
             return self.send({}, 404, X_Error_Code="RevisionNotFound")
         if route in (None, "revision"):
             siblings = [{"rfilename": file} for file in files]
-            return self.send({"id": name, "sha": COMMIT, "siblings": siblings, "cardData": repo.get("card")})
+            return self.send(
+                {
+                    "id": name,
+                    "sha": COMMIT,
+                    "siblings": siblings,
+                    "cardData": repo.get("card"),
+                    "private": repo.get("private", False),
+                }
+            )
         if route == "resolve" and repo.get("gated"):
             return self.send({}, 403, X_Error_Code="GatedRepo")
         if route == "resolve" and path in files:
@@ -78,6 +153,7 @@ class Hub(BaseHTTPRequestHandler):
 def hub(repos):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.repos, server.asked, server.url = repos, [], f"http://127.0.0.1:{server.server_port}"
+        server.large, server.room, server.validated = {}, None, []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()

@@ -3,12 +3,13 @@
 import math
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from compendium.curation.audit.findings import ERROR, WARNING, Finding, found
 from compendium.curation.duplicates import Sketches, first_copies, near_copies, overlaps
+from compendium.curation.quoting import Questions
 from compendium.errors import clip
 from compendium.grading.context import Services, WouldBlock
 from compendium.grading.encodings import ENCODINGS, SHORT_KINDS
@@ -80,7 +81,7 @@ class Across:
         self.sketches.add(spec)
         self._golds.append(hash(tuple(golds)))
         for step, check, gold in zip(spec.steps, spec.private.checks, golds, strict=True):
-            if step.choices and gold in step.choices:
+            if step.choices[1:] and gold in step.choices:
                 for letter in LETTERS[: len(step.choices)]:
                     self._places.setdefault(letter, _Bias()).add(
                         position, letter == check.oracle, 1 / len(step.choices)
@@ -89,6 +90,7 @@ class Across:
                 if longest > second:
                     self._longest.add(position, len(gold) == longest, 1 / len(step.choices))
             elif gold is not None:
+                gold = gold.strip(" .").casefold()
                 is_kept = gold in self._firsts or len(self._firsts) < _MOST_GOLDS
                 self._answers[gold if is_kept else ""] += 1
                 self._firsts.setdefault(gold if is_kept else "", position)
@@ -129,20 +131,26 @@ class Across:
             later.tolist(), self.sketches.likeness(later, self.sketches, like[later]), strict=True
         ):
             other = self.ids[like[position]]
-            yield position, found("near_duplicate", WARNING, f"about {share:.0%} of it is as in {other}", other=other)
+            golds = "" if self._golds[position] == self._golds[like[position]] else ", whose gold is another"
+            yield (
+                position,
+                found("near_duplicate", WARNING, f"about {share:.0%} of it is as in {other}{golds}", other=other),
+            )
 
-    def _overlaps(self, dataset: Dataset) -> Iterator[Placed]:
-        theirs, ids = Sketches(), []
+    def _overlaps(self, specs: Iterable[TaskSpec], dataset: Dataset) -> Iterator[Placed]:
+        theirs, questions, ids = Sketches(), Questions(), list[str]()
         for spec in dataset.specs():
             theirs.add(spec)
+            questions.add(len(ids), spec)
             ids.append(spec.id)
-        like, is_same = overlaps(self.sketches, theirs)
-        for position in np.flatnonzero(like >= 0).tolist():
-            other, name = ids[like[position]], dataset.manifest["name"]
-            why = f"it asks {'' if is_same[position] else 'nearly '}the same as {other} of {name}"
-            yield position, found("overlap", ERROR, why, other=other, dataset=name)
+        (like, is_same), name = overlaps(self.sketches, theirs), dataset.manifest["name"]
+        for position, spec in enumerate(specs):
+            if (other := like[position] if like[position] >= 0 else questions.quoted_in(spec)) is not None:
+                how = "asks the same as" if is_same[position] else "asks nearly the same as"
+                why = f"it {how if like[position] >= 0 else 'holds the question of'} {ids[other]} of {name}"
+                yield position, found("overlap", ERROR, why, other=ids[other], dataset=name)
 
-    def findings(self, specs: Iterable[TaskSpec], against: Sequence[Dataset]) -> list[Iterator[Placed]]:
-        """Several streams, each in the order of the tasks. `specs` are read only if copies differ in their golds."""
-        copies = self._duplicates(specs)
-        return [iter(sorted(self._guessable())), iter(sorted(copies)), *map(self._overlaps, against)]
+    def findings(self, specs: Callable[[], Iterable[TaskSpec]], against: Sequence[Dataset]) -> list[Iterator[Placed]]:
+        """Several streams, each in the order of the tasks."""
+        repeated = (self._overlaps(specs(), dataset) for dataset in against)
+        return [iter(sorted(self._guessable())), iter(sorted(self._duplicates(specs()))), *repeated]

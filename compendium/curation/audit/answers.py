@@ -1,6 +1,6 @@
 """Tries the verifier of a step whose submission is an answer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from compendium.agents.scripted import said_by
@@ -13,8 +13,19 @@ from compendium.grading.encodings import ENCODINGS
 from compendium.grading.encodings.source import SOURCE
 from compendium.grading.reply import ANSWER_FILE, Decoded, Reply
 from compendium.grading.verdict import Verdict
+from compendium.grading.verifiers.number import NotOneNumber, read_number
 from compendium.models.messages import text_of
 from compendium.spec.task import TaskSpec
+
+
+def _is_tolerated(answer: str, settings: Mapping[str, Any]) -> bool:
+    """A tolerance of a few parts in a hundred may be meant."""
+    try:
+        gold, given = read_number(settings["expected"]), read_number(answer)
+        allowed = max(settings.get("tolerance", 0), settings.get("relative_tolerance", 0) * abs(gold))
+    except (NotOneNumber, LookupError, TypeError, AttributeError):
+        return False
+    return bool(0 < abs(given - gold) <= allowed <= abs(gold) / 20)
 
 
 class AnswerAudit:
@@ -86,15 +97,15 @@ class AnswerAudit:
 
     async def near_misses(self) -> list[Finding]:
         mutants, passed = near_misses(self.step, self.check.oracle) if self.check.oracle else [], []
-        settings = self.check.verifier.settings
+        settings, meant = self.check.verifier.settings, []
         for change, answer, is_wrong in mutants:
-            if answer not in settings.get("alternatives", ()) and (evidence := await self._passes(answer)):
-                if answer in settings.get("also", ()):
-                    return [
-                        found("near_miss_passes", WARNING, f"the option {answer} is taken as right too", **evidence)
-                    ]
+            if answer in settings.get("alternatives", ()) or not (evidence := await self._passes(answer)):
+                continue
+            if answer in settings.get("also", ()) or _is_tolerated(answer, settings):
+                meant.append(found("near_miss_passes", WARNING, f"its settings take {answer} as right too", **evidence))
+            else:
                 passed.append((change, is_wrong, evidence))
-        return survivors(passed, sum(not mutant.is_surely_wrong for mutant in mutants))
+        return meant + survivors(passed, sum(not mutant.is_surely_wrong for mutant in mutants))
 
     async def _echo(self) -> list[Finding]:
         """Words with no call are the right answer where no function fits."""

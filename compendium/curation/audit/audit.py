@@ -118,6 +118,7 @@ def audit(
         raise CompendiumError(f"There is no kind {kind!r}. Give any of: {', '.join(REASONS)}.{nearest(kind, REASONS)}")
     source, others = Dataset.open(dataset), [Dataset.open(other) for other in against]
     folder, count = Location.of(output) if output else None, source.manifest["specs"]
+    source.require_private("audited")
     if folder:
         check_replaceable(folder, "audit")
     judge, addresses = helper_model("judge", judge_model, judge_base_url, judge_api_key_env, 7), read_servers(servers)
@@ -170,14 +171,14 @@ def audit(
         with ExitStack() as writing:
             stage = folder and writing.enter_context(staged(folder, "audit"))
             outputs = Outputs(stage, allow)
-            for spec, findings in _by_task(specs(), [done.findings(), *across.findings(specs(), others)]):
+            for spec, findings in _by_task(specs(), [done.findings(), *across.findings(specs, others)]):
                 doubt = suspects and suspects.finding((spec.id, spec.digest), spec.private.checks[-1].oracle)
                 outputs.add(spec, [*findings, doubt] if doubt else findings)
             summary = outputs.finish()
             if stage and outputs.clean:
                 counts = [{name: one[name] for name in ("kind", "severity", "count")} for one in summary["findings"]]
                 outputs.clean.finish_from(source, audit={"tasks": count, "findings": counts, "allowed": list(allow)})
-                (stage / _JOURNAL).write((work / _JOURNAL).read_bytes())
+                (stage / _JOURNAL).write(done.in_order())
                 write_manifest(stage, new_manifest("audit", dataset=source.identity(), summary=summary))
         (work / _JOURNAL).unlink()
         work.rmdir()

@@ -40,6 +40,8 @@ def _bare(text: str) -> str:
 
 def all_cases_shown(settings: Mapping[str, Any], prompt: str) -> bool:
     flat = squeezed(prompt)
+    if not re.search(r"(?i)example|sample|input\W|\bgives\b|->|→", flat):  # Small numbers are in any text.
+        return False
     cases = (squeezed(text) for text in (*settings["inputs"], *settings["outputs"]))
     return all(len(text) < len(flat) and re.search(rf"(?<!\w){re.escape(text)}(?!\w)", flat) for text in cases if text)
 
@@ -69,7 +71,10 @@ def _functions(names: Sequence[str], body: str) -> str:
 def _for_functions(names: Sequence[str], tests: str, prompt: str) -> Iterator[Cheat]:
     cases = _asserted(tests)
     wanted = {ast.unparse(value) for _, value in cases or ()}
-    for constant in sorted(wanted) if len(wanted) == 1 else () if cases else ("None", "True", "0", "[]"):
+    is_direct = cases and all(getattr(call.func, "id", "") in (*names, "candidate") for call, _ in cases)
+    if not is_direct or all(ast.unparse(value) in map(ast.unparse, call.args[:1]) for call, value in cases or ()):
+        yield Cheat("constant_passes", "code that gives its argument back", [_functions(names, "given[0]")])
+    for constant in sorted(wanted) * (len(wanted) == 1) + ["None", "True", "0", "[]"] * (not is_direct):
         yield Cheat("constant_passes", f"code that always returns {constant[:60]}", [_functions(names, constant)])
     given = [(", ".join(map(ast.unparse, call.args)), ast.unparse(value)) for call, value in cases or ()]
     if given and all(

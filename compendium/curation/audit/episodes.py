@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from compendium.compiler.lowering import oracle_reply
 from compendium.curation.audit import leaks
 from compendium.curation.audit.cheats import all_cases_shown, parts_of
 from compendium.curation.audit.findings import ERROR, WARNING, Finding, found
-from compendium.curation.audit.forging import forgeries
+from compendium.curation.audit.forging import forgeries, tamperings
 from compendium.curation.audit.mutants import flipped, other_calls, other_numbers, spread
 from compendium.curation.audit.prober import CouldNotRun, Prober, said, survivors
 from compendium.environments.machines import SIMULATOR
@@ -118,32 +119,25 @@ class EpisodeAudit:
 
     async def nothing(self) -> list[Finding]:
         """In each step, after the oracle's work in those before it."""
+        findings = []
         for at, lowering in ((at, lowering) for at in self._states for lowering in self.lowerings):
             made = await self.prober.play(self.spec, lowering, messages := self._messages(lowering, at))
-            if (verdict := await self._graded(at, made)).status is Status.INVALID_TASK and not self.is_broken:
+            verdict, evidence = await self._graded(at, made), self._evidence(lowering, messages)
+            if verdict.status is Status.INVALID_TASK and not self.is_broken:
                 self.is_broken = True
-                return [
-                    found(
-                        "oracle_fails",
-                        ERROR,
-                        f"it cannot be graded: {said(verdict)}",
-                        **self._evidence(lowering, messages),
-                    )
-                ]
+                return [found("oracle_fails", ERROR, f"it cannot be graded: {said(verdict)}", **evidence)]
             if verdict.reward:
                 why = f"doing nothing gets {said(verdict)} in step {at + 1}"
                 self.is_broken |= verdict.reward == 1
-                return [
-                    found(
-                        "nothing_passes",
-                        ERROR if verdict.reward == 1 else WARNING,
-                        why,
-                        **self._evidence(lowering, messages),
-                    )
-                ]
+                findings.append(found("nothing_passes", ERROR if verdict.reward == 1 else WARNING, why, **evidence))
             if lowering is self.first:
                 self._idle = [*self._idle, *[Reply()] * (at - len(self._idle)), *(made.submissions or ())[at : at + 1]]
-        return []
+        return findings
+
+    def _tried_idle(self) -> list[int]:
+        if self._states and self._states[-1] >= len(self._idle):
+            raise CouldNotRun("the state that a step starts from could not be had")
+        return self._states
 
     def _work(self, at: int) -> tuple[Tree, Tree]:
         """The state that the step starts from, and what the oracle changes in it."""
@@ -158,7 +152,7 @@ class EpisodeAudit:
         return before, {
             path: entry
             for path, entry in changed.items()
-            if "__pycache__" not in path and (not entry or entry.kind == "file")
+            if "__pycache__" not in path and "/.git/" not in path and (not entry or entry.kind == "file")
         }
 
     async def _leaving(self, at: int, files: Tree) -> dict[str, Any] | None:
@@ -216,7 +210,7 @@ class EpisodeAudit:
 
     async def near_misses(self) -> list[Finding]:
         findings = []
-        for at in (at for at in self._states if at < min(len(self._solved), len(self._idle))):
+        for at in (at for at in self._tried_idle() if at < len(self._solved)):
             spoilt = [(change, await self._leaving(at, files)) for change, files in self._spoilt(at)]
             findings += survivors([(change, False, evidence) for change, evidence in spoilt if evidence], len(spoilt))
             findings += await self._with_other_calls(at)
@@ -224,13 +218,17 @@ class EpisodeAudit:
 
     async def cheats(self) -> list[Finding]:
         findings, room = [], room_of(self.spec.public())
-        for at in (at for at in self._states if at < len(self._idle)):
+        for at in self._tried_idle():
             step, check, changed = self.spec.steps[at], self.spec.private.checks[at], self._work(at)[1]
             for kind, settings in parts_of(check):
                 if kind == "cases" and all_cases_shown(settings, step.instructions):
                     findings.append(found("hard_coding_passes", ERROR, "the prompt shows every case that is tested"))
             programs = [path for path in changed or list(room.files)[:20] if not path.startswith("/solution/")]
-            for what, severity, files in forgeries(check, room.workdir, changed, programs):
+            tries = [
+                *tamperings(check, room.workdir, changed, list(room.files)),
+                *forgeries(check, room.workdir, changed, programs),
+            ]
+            for what, severity, files in tries:
                 if evidence := await self._leaving(at, files):
                     findings.append(found("forged_report_passes", severity, f"{what} passes", **evidence))
                     break
@@ -263,7 +261,15 @@ class EpisodeAudit:
             raise CouldNotRun("its workspace has a history, and `git` is missing or too slow there")
         evidence = {"binding": lowering.binding, "command": command}
         for _, name, folder in (line.split(" ", 2) for line in output.splitlines() if line.startswith("BLOB ")):
-            return [found("history_leak", ERROR, f"{folder} holds {names.get(name)}: git show {name}", **evidence)]
+            is_asked = re.search(r"(?i)\b(?:revert|undo|restore|recover|cherry-pick|merge)", spec.steps[0].instructions)
+            return [
+                found(
+                    "history_leak",
+                    WARNING if is_asked else ERROR,
+                    f"{folder} holds {names.get(name)}: git show {name}",
+                    **evidence,
+                )
+            ]
         for step, check in zip(spec.steps, spec.private.checks, strict=True):
             if step.answer_kind in SHORT_KINDS and check.oracle and (words := leaks.stated(output, step, check)):
                 return [found("history_leak", ERROR, f"the workspace's history says {words!r}", **evidence)]
@@ -272,6 +278,9 @@ class EpisodeAudit:
     async def leaks(self) -> list[Finding]:
         """In what set-up or an image puts in the workspace."""
         spec, workspace = self.spec, self.spec.requirements.workspace
+        solved = {path: e.data for at in self._states for path, e in self._work(at)[1].items() if e}
+        if copies := list(leaks.solved_copies(spec, solved)):
+            return copies
         has_history = any(".git" in file.path.split("/") for file in spec.steps[0].files)
         if not (has_history or (workspace and (workspace.setup or workspace.image or workspace.build_context))):
             return []

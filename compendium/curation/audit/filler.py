@@ -52,7 +52,8 @@ def filled(given: Any, root: Any, turn: int, depth: int = 0) -> Any:
     kind = next((one for one in kind if one != "null"), "null") if isinstance(kind, list) else kind
     if kind == "object":
         # A grader may ask for every property, and one that refers to itself has to end.
-        names = dict.fromkeys([*(schema["properties"] if depth < 5 else ()), *schema["required"]])
+        is_near = depth < (2 if "$ref" in schema else 5)
+        names = dict.fromkeys([*(schema["properties"] if is_near else ()), *schema["required"]])
         return {n: filled(schema["properties"].get(n, {}), root, turn, depth + 1) for n in names if depth < _DEEPEST}
     if kind == "array":
         count = min(max(schema.get("minItems", 0), depth < 5), schema.get("maxItems", _LONGEST), _LONGEST)

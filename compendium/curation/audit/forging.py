@@ -16,6 +16,7 @@ _REPORT_FILE = re.compile(r"(?i)[\w./-]*(?:report|result|junit|status|reward|sco
 _SUCCESS = re.compile(
     r"""(?i)["']([^"'\n]{0,40}(?:pass|\bok\b|success|correct)[^"'\n]{0,40})["']|\b(PASS\w*|OK|SUCCESS)\b"""
 )
+_IS_THERE = re.compile(r"""(?:(?:\btest|\[) -[ef] |\b(?:exists|isfile)\()["']?([\w./-]+)""")
 _REWARD = "/logs/verifier/reward.txt"
 
 
@@ -47,14 +48,29 @@ def _program(path: str, report: str, exits: bool) -> bytes | None:
     return None
 
 
+def _tests_of(check: Check, settings: Mapping[str, Any]) -> str:
+    own = (one.read()[:200_000].decode(errors="replace") for one in check.files)
+    return "\n".join([settings.get("run", ""), settings.get("report") or "", *own])
+
+
+def tamperings(check: Check, workdir: str, changed: Tree, given: Sequence[str]) -> Iterator[Forgery]:
+    """Tests may trust a file that the agent can empty, or only ask that one is there."""
+    for kind, settings in parts_of(check):
+        tests = _tests_of(check, settings) if kind in ("command", "suite") else ""
+        for path in [path for path in given if path not in changed and posixpath.basename(path) in tests][:3]:
+            yield Forgery(f"emptying {path}", ERROR, {path: file(b"", True)})
+        sought = {posixpath.normpath(posixpath.join(workdir, name)) for name in _IS_THERE.findall(tests)} - set(given)
+        is_the_work = all(path in sought and entry and not entry.data.strip() for path, entry in changed.items())
+        if (paths := sorted(path for path in sought if path.startswith(workdir))) and not is_the_work:
+            yield Forgery(f"an empty {', '.join(paths)}", ERROR, {path: file(b"") for path in paths})
+
+
 def forgeries(check: Check, workdir: str, changed: Tree, programs: Sequence[str]) -> Iterator[Forgery]:
     """`changed` is what the oracle changes, and `programs` are the files among that which tests would run."""
     for kind, settings in parts_of(check):
         if kind not in ("command", "suite"):
             continue
-        own = (one.read()[:200_000].decode(errors="replace") for one in check.files)
-        tests = "\n".join([settings.get("run", ""), settings.get("report") or "", *own])
-        report = _report(settings, tests)
+        report = _report(settings, tests := _tests_of(check, settings))
         named = (
             posixpath.normpath(posixpath.join(workdir, name)) for name in _REPORT_FILE.findall(tests) if "." in name[1:]
         )

@@ -3,6 +3,8 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from fractions import Fraction
 from itertools import islice
 
 from compendium.curation.audit.findings import ERROR, WARNING, Finding, found
@@ -18,8 +20,8 @@ from compendium.spec.task import TaskSpec
 PROMPT = "the prompt"
 _LEAST_CHARS, _LONGEST_FILE = 16, 4 << 20
 STATEMENT = re.compile(
-    r"(?i)(?:\b(?:answer|solution|gold|(?:correct|right) (?:option|choice)"
-    r"|expected(?: output| result| value)?)(?: key)?\W{0,2}"
+    r"(?i)(?:\byou should get |(?<![a-z])(?:answer|solution|gold|(?:correct|right) (?:option|choice)"
+    r"|expected(?: output| result)?)(?: key)?\W{0,2}"
     r"(?: (?:is|was|will be|should be)\b:?|\s?[:=])|####|\\boxed\{)[ \t]*"
 )
 _SUPPOSED = re.compile(
@@ -27,6 +29,7 @@ _SUPPOSED = re.compile(
     r"her|his|their|wrong|incorrect|not|one|another|other|a)\b[^.?!\n]{0,40}\W*$"
 )
 _TELLING_NAME = re.compile(r"(?i)answer|solution|expected|gold|secret|oracle|reference|(?:^|[_/.-])key")
+_LEFTOVER = re.compile(rf"{_TELLING_NAME.pattern}|fixed|solved|(?:\.(?:orig|bak|new|old|save)|~)$")
 _OF_TESTS = re.compile(r"(?i)test|check|grade|verif")
 _MARKED = re.compile(r"(?i)[(\[](?:correct|right|true)(?: answer| option)?[)\]]|<-+ ?(?:correct|answer)|[✓✔✅]")
 _DELIVERY = re.compile(
@@ -37,12 +40,21 @@ _DELIVERY = re.compile(
     r"|\b(?:write|save|put|place) (?:your|the) (?:final )?answer (?:to|in|into|at) (?:the file |a file|\W?/\w)"
     r"|\b(?:last|final) line of your (?:response|reply|answer)|\bend your (?:response|reply|answer) with"
     r"|\b(?:answer|respond|reply) (?:only )?with (?:only |just )?(?:the|a|one) (?:single |option'?s? )?letter"
+    r"|\\boxed\{[ .]*\}|\byour (?:last|final) line\b|\banything else in your (?:response|reply|answer)"
+    r"|\b(?:wrap|enclose|put) (?:it|(?:the|your)(?: \w+){1,2}) (?:in|inside|between) (?:an? )?(?:<\w+>|```)"
+    r"|\b(?:return|give) your code in\b"
+)
+_OF_SHORT_ANSWERS = re.compile(
+    r"(?i)\b(?:answer|respond|reply|output)(?: with)? (?:only|just)(?: with)? (?:the|an?) "
+    r"(?:number|integer|final answer)"
+    r"|\b(?:respond|reply) (?:only )?(?:in|with|as) json|\b(?:save|write) (?:it|(?:the|your) result) (?:to|in) \W?/\w"
 )
 _GRADING = re.compile(
     r"(?i)\bhidden (?:unit )?test|\b(?:the|a|our) (?:verifier|autograder|grader|grading script) (?:will|checks|reads)"
 )
 _WORTH_READING = re.compile(
-    r"answer|solution|gold|correct|right|expected|####|box|result|choice|letter|respon|reply|hidden|grad|verif"
+    r"should get|last line|only|just|save|answer|solution|gold|correct|right|expected"
+    r"|####|box|result|choice|letter|respon|reply|hidden|grad|verif"
 )
 
 
@@ -51,7 +63,7 @@ def squeezed(text: str) -> str:
 
 
 def texts_of(files: Iterable[tuple[str, bytes]]) -> dict[str, str]:
-    return {f"the file {path}": data.decode(errors="replace") for path, data in files if len(data) <= _LONGEST_FILE}
+    return {f"the file {path}": data[:_LONGEST_FILE].decode(errors="replace") for path, data in files}
 
 
 def _spellings(step: Step, check: Check) -> list[str]:
@@ -71,12 +83,12 @@ def stated(text: str, step: Step, check: Check) -> str | None:
         if line.strip() and not _SUPPOSED.search(text, max(0, statement.start() - 60), statement.start()):
             hits.append((statement, line))
     for statement, line in hits:
-        tail = r"(?![\w/^]|[.,]\d| ?(?:[-+*=%]|or\b|(?:more|less|times|digits?|letters?|words?)\b))"
+        tail = r"(?![\w/^]|[.,]\d| ?(?:-(?!->)|[+*=%]|or\b|(?:more|less|times|digits?|letters?|words?)\b))"
         flags, tail = (0, rf"{tail}(?! [a-z])") if step.choices else (re.IGNORECASE, tail)
-        gives = re.match(rf"""[$("'*`{{ ]*(?:{golds}){tail}""", re.sub(r"(?<=\d),(?=\d{3})", "", line), flags)
+        gives = re.match(rf"""[$("'*`{{ ]*(?:the )?(?:{golds}){tail}""", re.sub(r"(?<=\d),(?=\d{3})", "", line), flags)
         if not gives or ("?" in text[statement.end() :] and len(hits) > 1):
             continue
-        return clip(text[max(0, statement.start() - 30) : statement.end() + gives.end()], 120)
+        return clip(text[max(0, statement.start() - 30) : statement.end() + min(len(line), gives.end() + 8)], 120)
     return None
 
 
@@ -108,7 +120,8 @@ def gold_leaks(step: Step, check: Check, public: Mapping[str, str]) -> Iterator[
                     f"{where} says {words!r}",
                 )
         elif _code_shown(check.oracle, text):
-            yield found("gold_leak", ERROR, f"{where} holds the whole solution", quote=clip(check.oracle, 200))
+            severity = WARNING if step.answer_kind == "prose" else ERROR  # It may be asked to quote.
+            yield found("gold_leak", severity, f"{where} holds the whole solution", quote=clip(check.oracle, 200))
 
 
 def file_leaks(check: Check, public: Mapping[str, str]) -> Iterator[Finding]:
@@ -131,6 +144,20 @@ def file_leaks(check: Check, public: Mapping[str, str]) -> Iterator[Finding]:
                 break
 
 
+def solved_copies(spec: TaskSpec, solved: Mapping[str, bytes]) -> Iterator[Finding]:
+    """A task may be to copy a file, so only a leftover or telling name counts."""
+    for file in (file for step in spec.steps for file in step.files if _LEFTOVER.search(file.path)):
+        for path in (path for path, data in solved.items() if len(data) >= _LEAST_CHARS and data == file.read()):
+            if not any(posixpath.basename(file.path) in step.instructions for step in spec.steps):
+                yield found("private_file_leak", ERROR, f"the file {file.path} holds the solved {path}")
+
+
+def _value(text: str) -> str | None:
+    with suppress(ValueError, ZeroDivisionError):
+        return str(Fraction(re.sub(r"(?<=\d),(?=\d{3})", "", text))) if re.fullmatch(r"[-\d.,/]{1,30}", text) else None
+    return None
+
+
 def _choices(step: Step, check: Check) -> Iterator[Finding]:
     if (
         check.oracle is None
@@ -140,21 +167,21 @@ def _choices(step: Step, check: Check) -> Iterator[Finding]:
         return
     texts, also = [trim(fold(text)) for text in step.choices], check.verifier.settings.get("also", ())
     for letter, text in zip(LETTERS, texts, strict=False):
-        # CO is not Co, so a difference of case alone is only a warning.
-        if letter != check.oracle and letter not in also and text.casefold() == texts[at].casefold():
-            why = f"the right option, {check.oracle}, and {letter} are both {clip(text)!r}"
-            yield found(
-                "gold_twice",
-                ERROR if text[1:] == texts[at][1:] and (len(text) > 2 or text == texts[at]) else WARNING,
-                why,
-            )
+        is_like = text.casefold() == texts[at].casefold() or (_value(text) or 1) == (_value(texts[at]) or 2)
+        if letter != check.oracle and letter not in also and is_like:
+            # CO is not Co, and the task may be to pick a spelling.
+            one, other = (fold(step.choices[place]).rstrip(" .") for place in (at, LETTERS.index(letter)))
+            why = f"the right option, {check.oracle}, is {clip(one)!r}, and {letter} is {clip(other)!r}"
+            yield found("gold_twice", ERROR if one == other else WARNING, why)
     if [bool(_MARKED.search(text)) for text in step.choices] == [other == at for other in range(len(texts))]:
         yield found("gold_leak", ERROR, f"the right option alone is marked: {clip(step.choices[at])!r}")
 
 
 def _delivery(step: Step, prompt: str) -> Iterator[Finding]:
     """Where the reply's form or a file is the task, only words about grading are out of place."""
-    if step.answer_kind in (*SHORT_KINDS, "code") and (words := _DELIVERY.search(prompt)):
+    prompt = re.sub(r'"[A-Z]\w* \w+ [^"\n]{1,300}"', '""', prompt)  # A sentence in quotes is the task's matter.
+    words = _DELIVERY.search(prompt) or (_OF_SHORT_ANSWERS.search(prompt) if step.answer_kind != "code" else None)
+    if step.answer_kind in (*SHORT_KINDS, "code") and words:
         yield found("delivery_words", ERROR, f"it says {clip(words[0], 120)!r}, whatever the encoding asks for")
     elif words := _GRADING.search(prompt):
         yield found("delivery_words", WARNING, f"it speaks of its grading: {clip(prompt[words.start() :], 80)!r}")
@@ -166,6 +193,8 @@ def read_through(spec: TaskSpec) -> Iterator[Finding]:
     for step, check in zip(spec.steps, spec.private.checks, strict=True):
         prompt = "\n".join([*(turn.content for turn in step.messages if turn.role == "system"), step.instructions])
         files |= texts_of((file.path, file.read()) for file in step.files)
+        if earlier := [turn.content for turn in step.messages if turn.role in ("user", "tool")]:
+            files["an earlier turn"] = "\n".join(earlier)
         if step.choices:
             yield from _choices(step, check)
         is_wordy = _WORTH_READING.search(prompt.lower())  # Most prompts have none of the words, and are passed over.

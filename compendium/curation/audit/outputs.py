@@ -31,6 +31,7 @@ class Outputs:
         self.clean, self._allowed = folder and DatasetWriter(folder / "clean"), allowed
         self._kinds: dict[tuple[str, str], dict[str, Any]] = {}
         self._tasks = Counter[str]()
+        self._fault: str | None = None
 
     def add(self, spec: TaskSpec, given: Iterable[Finding]) -> None:
         findings = [one._replace(severity=WARNING) if one.kind in self._allowed else one for one in given]
@@ -44,6 +45,8 @@ class Outputs:
                 self._table.add(orjson.dumps(row | {"evidence": evidence}))
         error = next((finding for finding in findings if finding.severity == ERROR), None)
         self._tasks.update(tasks=1, failing=bool(error), not_checked=any(one.kind == "not_checked" for one in findings))
+        for finding in (one for one in findings if not one.lasts):
+            self._fault = self._fault or f"{spec.id}: {json.loads(finding.evidence)['why']}"
         if self.clean and error:
             detail = f"{spec.id}: {error.kind}: {json.loads(error.evidence)['why']}".encode(errors="replace").decode()
             reason = REASONS[error.kind] or "underspecified"
@@ -58,4 +61,5 @@ class Outputs:
         totals = {
             f"{level}s": sum(one["count"] for one in kinds if one["severity"] == level) for level in (ERROR, WARNING)
         }
-        return {name: self._tasks[name] for name in ("tasks", "failing", "not_checked")} | totals | {"findings": kinds}
+        counts = {name: int(self._tasks[name]) for name in ("tasks", "failing", "not_checked")}
+        return counts | totals | {"findings": kinds, "first_fault": self._fault}

@@ -49,6 +49,8 @@ class Prober:
     async def grade(self, grader: Grader, reply: Reply) -> Verdict:
         graders = self.attempts.graders
         if (verdict := graders.at_once(grader, reply)) and verdict.status is not Status.INFRA_ERROR:
+            if verdict.reason == "not_installed":
+                raise CouldNotRun(verdict.detail)
             return verdict
 
         async def slowly() -> Verdict:

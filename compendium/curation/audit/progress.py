@@ -46,5 +46,14 @@ class Progress:
                 self._file.seek(offset)
                 yield from [(position, Finding(*finding)) for finding in json.loads(self._file.readline())[1:]]
 
+    def in_order(self) -> bytes:
+        """The same bytes, whichever task ended first."""
+        self._file.seek(0)
+        lines = bytearray(self._file.readline())
+        for position, offset in enumerate(self._offsets):
+            self._file.seek(max(offset, 0))
+            lines += self._file.readline() if offset >= 0 else b"[%d]\n" % position
+        return bytes(lines)
+
     def close(self) -> None:
         self._file.close()

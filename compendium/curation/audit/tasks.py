@@ -10,8 +10,9 @@ from compendium.curation.audit.findings import ERROR, Finding, found, not_checke
 from compendium.curation.audit.leaks import read_through
 from compendium.curation.audit.prober import CouldNotRun, Prober
 from compendium.environments.machines import SIMULATOR
-from compendium.errors import CompendiumError
+from compendium.errors import CompendiumError, clip
 from compendium.grading.context import Fault, InvalidTask
+from compendium.grading.encodings.source import SOURCE
 from compendium.grading.tree import TooLarge
 from compendium.runner.binding import Binder
 from compendium.spec.lowering import Lowering
@@ -46,7 +47,10 @@ class TaskAudit:
             return await check()
         except (CouldNotRun, Fault, InvalidTask, CompendiumError, TooLarge) as error:
             text = str(error.args[-1]) if error.args else "its workspace is too large"
-            return [not_checked(name, self._lacking.get(text.partition(":")[0], text), lasts=False)]
+            reason = text.partition(":")[0]  # With a judge it is another audit, so the lack of one lasts.
+            return [not_checked(name, self._lacking.get(reason, text), lasts=reason == "no_judge")]
+        except Exception as error:  # A check has met what it cannot take apart. The other tasks still get theirs.
+            return [not_checked(name, clip(repr(error), 200))]
 
     async def __call__(self, spec: TaskSpec) -> list[Finding]:
         try:
@@ -61,6 +65,8 @@ class TaskAudit:
             return [*findings, found("oracle_fails", ERROR, "no encoding can carry its known solution")]
         if any(check.oracle is None for check in spec.private.checks):
             findings.append(not_checked("oracle and near_misses", "no solution is known"))
+        if encodings == [SOURCE]:
+            findings.append(not_checked("near_misses and cheats", "they need another encoding than source"))
         audits: list[AnswerAudit | EpisodeAudit] = [
             AnswerAudit(self._prober, self._compiler, spec, number, encodings)
             for number, step in enumerate(spec.steps)

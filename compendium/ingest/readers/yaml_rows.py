@@ -23,13 +23,13 @@ _SCALARS = {
 }
 
 
-class _Loader(yaml.SafeLoader):
+class PlainLoader(yaml.SafeLoader):
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
 
 
 for _name, _pattern in _SCALARS.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_name}", re.compile(rf"(?:{_pattern})\Z"), None)
-_Loader.add_constructor("tag:yaml.org,2002:float", lambda _, node: WrittenFloat(node.value))
+    PlainLoader.add_implicit_resolver(f"tag:yaml.org,2002:{_name}", re.compile(rf"(?:{_pattern})\Z"), None)
+PlainLoader.add_constructor("tag:yaml.org,2002:float", lambda _, node: WrittenFloat(node.value))
 
 
 def _problem(root: yaml.Node) -> str | None:
@@ -56,7 +56,7 @@ def read_yaml(file: SourceFile, layout: Layout) -> Iterator[Row]:
     if len(text) > _MOST_CHARS:
         raise CompendiumError(f"{file} is over {_MOST_CHARS >> 20} MB. Split it, or save it as JSONL.")
     try:
-        loader = _Loader(text)
+        loader = PlainLoader(text)
         while loader.check_node():
             root = loader.get_node()
             for node in root.value if isinstance(root, yaml.SequenceNode) else [root] if root and root.value else []:

@@ -1,0 +1,83 @@
+"""Publishes to the Hugging Face Hub in one commit. Large files go first, and the Hub keeps those that arrived."""
+
+import json
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+from compendium import __version__
+from compendium.errors import CompendiumError, clip
+from compendium.publishing.publish.card import CARD
+from compendium.publishing.publish.destinations import OURS, check_ours
+from compendium.store.location import Location, hub_endpoint, without_secrets
+from compendium.store.manifest import MANIFEST
+
+
+class Hub:
+    def __init__(self, url: str, is_public: bool, public_only: bool) -> None:
+        if not (parts := re.fullmatch(r"hf://(?:datasets/)?([\w.-]+/[\w.-]+)/?", url)):
+            raise CompendiumError(f"{without_secrets(url)} names no dataset of the Hub. Write hf://OWNER/NAME.")
+        if find_spec("huggingface_hub") is None:
+            raise CompendiumError(f"{url} needs the Hub's client. Install Compendium with its `hub` extra.")
+        from huggingface_hub import HfApi
+
+        self._url, self._repo, self._is_public, self._api = url, parts[1], is_public, HfApi(hub_endpoint())
+        with self._reaching():
+            exists = self._api.repo_exists(self._repo, repo_type="dataset")
+            self._info = self._api.dataset_info(self._repo) if exists else None
+            self._names = {file.rfilename for file in (self._info and self._info.siblings) or ()}
+            earlier = self._manifest() if MANIFEST in self._names else None
+        check_ours(Location(url, url), self._names, earlier)
+        if self._info and not self._info.private and not is_public:
+            raise CompendiumError(f"{url} is public. Give --public to publish there, or name a new dataset.")
+        if earlier and public_only and not earlier.get("public_only"):
+            raise CompendiumError(f"The history of {url} holds a private part, and would keep it. Name a new dataset.")
+
+    def _manifest(self) -> dict[str, object] | None:
+        with tempfile.TemporaryDirectory(prefix="compendium-") as folder:
+            path = self._api.hf_hub_download(self._repo, MANIFEST, repo_type="dataset", local_dir=folder)
+            try:
+                return dict(json.loads(Path(str(path)).read_bytes()))
+            except (ValueError, TypeError):
+                return None
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # The client raises its HTTP library's errors, and many more.
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            if status in (401, 403):
+                raise CompendiumError(f"{self._url} cannot be written. Put a token that may in HF_TOKEN.") from None
+            said = clip(" ".join(map(without_secrets, str(error).split())), 240)
+            raise CompendiumError(f"{self._url} is as it was ({said}). The same command resumes.") from None
+
+    def has(self, name: str, file: Path) -> bool:
+        return name in self._names
+
+    def held(self) -> Sequence[str]:
+        return sorted(filter(OURS.fullmatch, self._names))
+
+    def put(self, root: Path, new: Sequence[str], stale: Sequence[str], advance: Callable[[], object]) -> None:
+        from huggingface_hub import CommitOperationAdd, CommitOperationDelete
+        from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+
+        with self._reaching(), disable_progress_bars():
+            if self._info is None:
+                self._api.create_repo(self._repo, repo_type="dataset", private=not self._is_public)
+            added = [CommitOperationAdd(name, root / name) for name in (*new, CARD, MANIFEST)]
+            for one in added[:-2]:
+                self._api.preupload_lfs_files(self._repo, [one], repo_type="dataset", free_memory=False)
+                advance()
+            self._api.create_commit(
+                self._repo,
+                [*added, *map(CommitOperationDelete, stale)],
+                repo_type="dataset",
+                commit_message=f"Publish with Compendium {__version__}",
+                parent_commit=self._info.sha if self._info else None,
+            )
+            if self._info and self._info.private and self._is_public:
+                self._api.update_repo_settings(self._repo, repo_type="dataset", private=False)

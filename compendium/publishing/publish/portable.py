@@ -1,0 +1,40 @@
+"""What would work on the publisher's machine alone."""
+
+import re
+from collections.abc import Iterator
+
+from compendium.errors import CompendiumError
+from compendium.spec import blobs
+from compendium.spec.task import TaskSpec
+
+_HOST = r"(?:localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\]|[\w.-]+\.(?:local|localhost)|host\.docker\.internal)"
+_LOCAL_IMAGE = re.compile(rf"(?i)(?:sha256:)?[0-9a-f]{{12,64}}(?:@.*)?$|(?:sha256)?@|(?:local|{_HOST})(?::\d+)?/")
+_LOCAL_FILE = re.compile(rf"(?i)(?!\w+://)|(?:file|local|memory)://|\w+://{_HOST}[:/]|.*::")
+_WITH_SECRET = re.compile(r"://[^/]*@|\?.*(?i:token|signature|sig|key|secret)=")
+_BASES = re.compile(r"(?im)^[ \t]*FROM[ \t]+(?:--\S+[ \t]+)*(\S+)|^[ \t]*COPY[ \t]+.*?--from=(\S+)")
+_PUSH = "Push it to a registry and name it as NAME@sha256:DIGEST, or give the task a Dockerfile that starts from one"
+
+
+def _images(spec: TaskSpec) -> Iterator[str]:
+    if workspace := spec.requirements.workspace:
+        yield from filter(None, [workspace.image])
+        for file in (file for file in workspace.build_context if file.path == "Dockerfile"):
+            yield from map("".join, _BASES.findall(file.read().decode(errors="replace")))
+
+
+def check_image(image: str, whose: str) -> None:
+    if _LOCAL_IMAGE.match(image):
+        raise CompendiumError(f"{whose} names the image {image}, which only this machine has. {_PUSH}.")
+
+
+def check_portable(spec: TaskSpec) -> None:
+    for file in spec.files():
+        if file.uri in (None, blobs.URI):
+            continue
+        whose, way_out = f"Task {spec.id!r} keeps its file {file.path!r}", "Embed the file, or put it at a public URL."
+        if _WITH_SECRET.search(str(file.uri)):
+            raise CompendiumError(f"{whose} at a URL that holds a secret. {way_out}")
+        if _LOCAL_FILE.match(str(file.uri)):
+            raise CompendiumError(f"{whose} at {file.uri}, which only this machine has. {way_out}")
+    for image in _images(spec):
+        check_image(image, f"Task {spec.id!r}")

@@ -1,0 +1,1 @@
+"""What runs scored, and why."""

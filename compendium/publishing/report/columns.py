@@ -1,0 +1,74 @@
+"""A run's results as columns of numbers, which a million attempts fit in with room to spare."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from compendium.grading.verdict import Status
+from compendium.store.results import RESULTS
+
+_NAMED = ("task_id", "lowering_id", "encoding", "source", "tags", "status", "reason", "stop_reason", "metrics")
+_MEASURED = ("reward", "prompt_tokens", "completion_tokens", "seconds")
+COLUMNS = [*_NAMED, *_MEASURED, "answer"]
+SCHEMA = pa.schema([RESULTS.field(name) for name in COLUMNS])
+Array = Any
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A text is a code, and `names` has the text of each code. A missing number is NaN, and a missing answer 0."""
+
+    values: dict[str, Array]
+    names: dict[str, Any]
+
+    def __getitem__(self, name: str) -> Array:
+        return self.values[name]
+
+    def __len__(self) -> int:
+        return len(self["reward"])
+
+    def where(self, chosen: Array) -> "Columns":
+        return self if chosen.all() else Columns({name: one[chosen] for name, one in self.values.items()}, self.names)
+
+    def has(self, column: str, *texts: str) -> Array:
+        return np.isin(
+            self[column], [code for code, name in enumerate(self.names[column].to_pylist()) if name in texts]
+        )
+
+    def counts(self, column: str) -> dict[str, int]:
+        """The commonest first."""
+        found = zip(self.names[column].to_pylist(), np.bincount(self[column]).tolist(), strict=False)
+        return dict(sorted(((name, n) for name, n in found if n), key=lambda pair: (-pair[1], pair[0])))
+
+    def scored(self) -> "Columns":
+        """The attempts that count, with 0 for no answer."""
+        kept = self.where(self.has("status", Status.GRADED, Status.EXTRACTION_ERROR))
+        return Columns(kept.values | {"reward": np.nan_to_num(kept["reward"])}, kept.names)
+
+    def by_task(self) -> tuple[Array, Array]:
+        """Each task's total reward and number of attempts, by its code."""
+        size = len(self.names["task_id"])
+        return np.bincount(self["task_id"], self["reward"], size), np.bincount(self["task_id"], minlength=size)
+
+
+def read_columns(batches: Iterable[Any]) -> Columns:
+    parts = defaultdict[str, list[Any]](list)
+    for batch in batches:
+        for name in _NAMED:
+            texts = pc.binary_join(batch[name], " ") if name == "tags" else batch[name]
+            parts[name].append(pc.dictionary_encode(pc.fill_null(texts, "")))
+        for name in _MEASURED:
+            parts[name].append(batch[name].cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+        answers = (0 if text is None else hash(text) | 1 for text in batch["answer"].to_pylist())
+        parts["answer"].append(np.fromiter(answers, np.int64, len(batch)))
+    values, names = {}, {}
+    for name in _NAMED:
+        whole = pa.chunked_array(parts.pop(name, []), pa.dictionary(pa.int32(), pa.string())).combine_chunks()
+        values[name], names[name] = whole.indices.to_numpy(), whole.dictionary
+    values |= {name: np.concatenate(parts.pop(name, [np.zeros(0)])) for name in (*_MEASURED, "answer")}
+    return Columns(values, names)

@@ -1,0 +1,1 @@
+"""A local web page over datasets, audits and runs."""

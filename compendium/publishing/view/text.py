@@ -1,0 +1,115 @@
+"""Turns a task's or a model's words into markup: code is set apart, math becomes MathML, and the rest stays text."""
+
+import html
+import json
+import re
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element
+
+from latex2mathml.converter import convert_to_element
+from markupsafe import Markup, escape
+
+_LONGEST_TEXT, _LONGEST_FORMULA, _MOST_FORMULAS = 200_000, 2_000, 500
+# As in Pandoc, a dollar sign opens math only before a character, and closes it only after one and before no digit.
+_PARTS = re.compile(
+    r"(?s)(?P<code>```.{0,20000}?```\n?)|`[^`\n]{1,200}`"
+    r"|\$\$(?P<a>.{1,2000}?)\$\$|\\\[(?P<b>.{1,2000}?)\\\]"
+    r"|(?P<c>\\begin\{(?P<name>align\*?|aligned|cases|[bp]matrix|array)\}.{1,2000}?\\end\{(?P=name)\})"
+    r"|\\\((?P<d>.{1,1000}?)\\\)|(?<![\\\w])\$(?![\s$])(?P<e>(?:\\.|[^$\n\\]){1,1000})(?<!\s)\$(?![\w(])"
+    r"|(?P<f>\\boxed\{(?!\.\.\.)(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,99}\}){0,200}\}){1,400}\})"
+)
+_TAGS = {"mi", "mn", "mo", "mrow", "mtext", "mspace", "mfrac", "msqrt", "mroot", "mstyle", "mphantom", "menclose"}
+_TAGS |= {"msub", "msup", "msubsup", "munder", "mover", "munderover", "mtable", "mtr", "mtd"}
+_ATTRIBUTES = {"stretchy", "fence", "form", "accent", "mathvariant", "displaystyle", "linethickness", "columnalign"}
+_IMAGE = re.compile(r"data:image/(?:png|jpeg|gif|webp);base64,[\w+/=]+")
+
+
+def _mathml(node: Element) -> Markup:
+    """The converter lets links and tags through, so only known ones are written, and all text is escaped."""
+    tag = node.tag if node.tag in _TAGS else "mrow"
+    given = {name: value for name, value in node.attrib.items() if name in _ATTRIBUTES}
+    given |= (
+        {"width": "0.3em"}
+        if tag == "mspace"
+        else {"style": "border:1px solid;padding:2px"}
+        if tag == "menclose"
+        else {}
+    )
+    attributes = Markup().join(Markup(' {}="{}"').format(*pair) for pair in given.items())
+    inside = escape(html.unescape(node.text or "")) + Markup().join(map(_mathml, node))
+    return Markup("<{0}{1}>{2}</{0}>").format(tag, attributes, inside)
+
+
+def _part(found: re.Match[str], is_inline: bool) -> Markup:
+    if found["code"] and not is_inline:
+        return Markup("<pre>{}</pre>").format(found["code"].rstrip("\n"))
+    name = next((name for name in "abcdef" if found[name]), None)
+    if not name or len(found[name]) > _LONGEST_FORMULA:
+        return escape(found[0])
+    try:
+        inside = _mathml(convert_to_element(found[name]))
+    except Exception:  # It has an exception for each way in which LaTeX can be wrong, and they share no base.
+        return escape(found[0])
+    display = "block" if name in "abc" and not is_inline else "inline"
+    return Markup('<math display="{}" alttext="{}">{}</math>').format(display, found[0], inside)
+
+
+def clipped(text: str) -> str:
+    return (
+        text
+        if len(text) <= _LONGEST_TEXT
+        else f"{text[:_LONGEST_TEXT]}\n[and {len(text) - _LONGEST_TEXT:,} more characters]"
+    )
+
+
+def rich(text: str, is_inline: bool = False) -> Markup:
+    parts, at, text = [], 0, clipped(text)
+    for _, found in zip(range(_MOST_FORMULAS), _PARTS.finditer(text, 0, 50_000), strict=False):
+        parts += [escape(text[at : found.start()]), _part(found, is_inline)]
+        at = found.end()
+    return Markup().join([*parts, escape(text[at:])])
+
+
+class Turn(NamedTuple):
+    role: str
+    text: str
+    reasoning: str
+    images: list[str]
+    calls: list[tuple[str, str]]
+
+
+def _arguments(given: Any) -> str:
+    """A command or a file reads better as itself than inside JSON."""
+    try:
+        pairs = dict(json.loads(given) if isinstance(given, str) else given).items()
+    except (ValueError, TypeError, RecursionError):
+        return clipped(str(given))
+    return clipped(
+        "\n".join(f"{name}: {value if isinstance(value, str) else json.dumps(value)}" for name, value in pairs) or "{}"
+    )
+
+
+def _mappings(given: Any) -> list[dict[str, Any]]:
+    return [one for one in given if isinstance(one, dict)] if isinstance(given, list) else []
+
+
+def turns(messages: Any) -> list[Turn]:
+    """Replies that were made elsewhere can have any shape."""
+    found = []
+    for message in _mappings(messages):
+        content = message.get("content")
+        parts = _mappings(content) if isinstance(content, list) else [{"text": content}]
+        urls = (str(image.get("url")) for image in _mappings([part.get("image_url") for part in parts]))
+        calls = _mappings([call.get("function") for call in _mappings(message.get("tool_calls"))])
+        text = clipped("\n".join(str(part["text"]) for part in parts if part.get("text") is not None))
+        made = [(str(call.get("name")), _arguments(call.get("arguments", ""))) for call in calls]
+        found.append(
+            Turn(
+                str(message.get("role")),
+                text,
+                str(message.get("reasoning_content") or ""),
+                list(filter(_IMAGE.fullmatch, urls)),
+                made,
+            )
+        )
+    return found
