@@ -22,6 +22,8 @@ def blocks(name, language):
 def test_console_examples(name, cli, tmp_path, monkeypatch):
     (tmp_path / "artifacts").symlink_to(ROOT / "artifacts")
     monkeypatch.chdir(tmp_path)
+    for text in blocks(name, "yaml") if name == "publishing.md" else ():
+        (tmp_path / "compendium.yaml").write_text(text)
     for example in re.split(r"(?m)^\$ compendium ", "".join(blocks(name, "console")))[1:]:
         command, _, shown = example.partition("\n")
         assert cli(*shlex.split(command))[:2] == (0, shown)
