@@ -74,9 +74,8 @@ def main() -> None:
                     start, before = time.monotonic(), process.io_counters().read_chars
                     urllib.request.urlopen(url + page).read()
                     read = (process.io_counters().read_chars - before) >> 20
-                    print(
-                        f"| {page} | {time.monotonic() - start:.1f} s | {peak_of(server.pid)} MB so far | {read} MB read |"
-                    )
+                    seconds, peak = time.monotonic() - start, peak_of(server.pid)
+                    print(f"| {page} | {seconds:.1f} s | {peak} MB so far | {read} MB read |")
             finally:
                 server.terminate()
 

@@ -7,9 +7,7 @@ from typing import Any
 
 from compendium.compiler.bindings import cheapest, check_name
 from compendium.compiler.lowering import Compiler, Refusal, nothing_to_lower
-from compendium.compiler.targets import TARGETS, ExportJob
-from compendium.errors import CompendiumError
-from compendium.grading.registry import RegistryError
+from compendium.compiler.targets import ExportJob, target_named
 from compendium.progress import progress_bar
 from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
@@ -37,10 +35,7 @@ def lower(
     The export holds a copy of the dataset, so it runs and grades once the original is gone. With the seed `vary`,
     each task has one encoding, phrasing and order of choices, drawn anew for each `epoch`.
     """
-    try:
-        write = TARGETS[target]
-    except RegistryError as error:
-        raise CompendiumError(f"--target: {error}") from None
+    write = target_named(target)
     source, folder = Dataset.open(dataset), Location.of(output)
     check_name(binding)
     if target != "chat":

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from compendium.compiler.lowering import Compiler, Refusal
-from compendium.grading.registry import Registry
+from compendium.errors import CompendiumError
+from compendium.grading.registry import Registry, RegistryError
 from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
 
@@ -31,3 +32,10 @@ TARGETS: Registry[Target] = Registry(
         "chat": "compendium.compiler.targets.chat:write",
     },
 )
+
+
+def target_named(name: str) -> Target:
+    try:
+        return TARGETS[name]
+    except RegistryError as error:
+        raise CompendiumError(f"target: {error}") from None
