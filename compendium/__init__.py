@@ -28,11 +28,27 @@ if TYPE_CHECKING:
     from compendium.runner.doctor import doctor
     from compendium.runner.grade import grade
     from compendium.runner.run import run
-    from compendium.runner.serve import serve
     from compendium.spec.task import TaskSpec
     from compendium.store.dataset import read_specs
+    from compendium.training.admission import BatchRefused
+    from compendium.training.launch import Launch
+    from compendium.training.policies import TokenReply, TokenRequest
+    from compendium.training.rewards import Rewards
+    from compendium.training.sequences import TokenSequence
+    from compendium.training.service import serve
+    from compendium.training.trajectories import Trajectory, TrajectoryRunner
+    from compendium.training.transcripts import transcripts
 
 _HOMES = {
+    "BatchRefused": "training.admission",
+    "Launch": "training.launch",
+    "Rewards": "training.rewards",
+    "TokenReply": "training.policies",
+    "TokenRequest": "training.policies",
+    "TokenSequence": "training.sequences",
+    "Trajectory": "training.trajectories",
+    "TrajectoryRunner": "training.trajectories",
+    "transcripts": "training.transcripts",
     "CompendiumError": "errors",
     "Context": "grading.context",
     "Status": "grading.verdict",
@@ -50,7 +66,7 @@ _HOMES = {
     "view": "publishing.view.view",
     "run": "runner.run",
     "sample": "ingest.sampling",
-    "serve": "runner.serve",
+    "serve": "training.service",
     "show": "publishing.show",
     "audit": "curation.audit.audit",
     "compose": "curation.composing",
@@ -60,11 +76,19 @@ _HOMES = {
 }
 
 __all__ = [
+    "BatchRefused",
     "CompendiumError",
     "Context",
+    "Launch",
+    "Rewards",
     "Status",
     "TaskSpec",
+    "TokenReply",
+    "TokenRequest",
+    "TokenSequence",
     "Toolbox",
+    "Trajectory",
+    "TrajectoryRunner",
     "Verdict",
     "audit",
     "build",
@@ -83,6 +107,7 @@ __all__ = [
     "show",
     "tag",
     "tool",
+    "transcripts",
     "view",
 ]
 

@@ -9,6 +9,7 @@ from compendium.models.messages import Message, calls_of, text_of
 from compendium.models.model import Model
 from compendium.providers.users import has_talked, read_user, take_line, user_prompt
 from compendium.spec.private import UserLine
+from compendium.spec.task import TaskSpec
 
 
 class User(Protocol):
@@ -38,3 +39,10 @@ class ModelUser:
                 return "", True
             raise Fault("user_failed", f"the simulated user: {error}") from None
         return read_user(text_of(completion.message))
+
+
+def user_of(spec: TaskSpec, model: Model | None) -> User | None:
+    if not spec.requirements.user:
+        return None
+    brief = spec.private.user_brief
+    return ModelUser(model, brief) if model and brief else ScriptedUser(spec.private.user_script)

@@ -32,6 +32,7 @@ _COMMANDS = {
     "view": ("view", "view"),
     "publish": ("publish", "publish"),
     "build": ("build", "build"),
+    "transcripts": ("transcripts", "transcripts"),
     "serve": ("serve", "serve"),
     "doctor": ("doctor", "doctor"),
 }

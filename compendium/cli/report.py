@@ -83,7 +83,7 @@ def _run(run: dict[str, Any]) -> str:
         )
     by = f"{run['agent']} on " if run["agent"] else ""
     lines = [f"{run['run']}: {by}{run['dataset']}, {count(run['tasks'], 'task')}, {count(run['attempts'], 'attempt')}"]
-    if not run["finished"]:
+    if not run["finished"] and run["planned"]:
         lines.append(f"UNFINISHED: {run['planned']:,} attempts are planned. Run the same command again to resume it.")
     lines += table(rows)
     if failures := [f"{number:,} {reason}" for reason, number in run["reasons"].items() if reason != "correct"]:

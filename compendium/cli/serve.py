@@ -1,19 +1,24 @@
-"""Serve a task's tools over MCP."""
+"""Grade replies that are posted over HTTP, or serve a task's tools over MCP."""
 
 from argparse import ArgumentParser
 from typing import Any
 
-from compendium.cli.flags import add_dataset, add_servers
+from compendium.cli.flags import add_judge, add_sandbox, add_servers
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_dataset(parser)
-    parser.add_argument("--mcp", required=True, metavar="TASK", help="the task's id or source row")
-    parser.add_argument(
-        "--port", type=int, metavar="N", help="serve HTTP on loopback, and not stdio (0: any free port)"
-    )
-    add_servers(parser)
+    parser.add_argument("each", nargs="+", metavar="DATASET", help="a folder or URL that holds a dataset or an export")
+    parser.add_argument("--host", help="default: 127.0.0.1. Any other needs a token in $COMPENDIUM_TOKEN")
+    parser.add_argument("--port", type=int, metavar="N", help="default: 8642, or stdio for --mcp (0: any free port)")
+    parser.add_argument("--max-body", type=int, metavar="BYTES", help="of one request (default: 67108864)")
+    parser.add_argument("--max-queue", type=int, metavar="N", help="replies waiting or being graded (default: 16384)")
+    parser.add_argument("--archive", metavar="RUN", help="write each batch here before it is answered")
+    parser.add_argument("--retries", type=int, metavar="N", help="after a fault (default: 2)")
+    parser.add_argument("--concurrency", type=int, metavar="N", help="gradings in flight (default: 64)")
+    parser.add_argument("--mcp", metavar="TASK", help="serve the tools of the task with this id or source row instead")
+    add_servers(add_sandbox(parser))
+    add_judge(parser)
 
 
 def describe(result: dict[str, Any]) -> str:
-    return ""  # Standard output is the protocol's.
+    return ""  # Standard output may be MCP's.

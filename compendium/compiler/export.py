@@ -7,7 +7,8 @@ from typing import Any
 
 from compendium.compiler.bindings import cheapest, check_name
 from compendium.compiler.lowering import Compiler, Refusal, nothing_to_lower
-from compendium.compiler.targets import ExportJob, target_named
+from compendium.compiler.targets import TARGETS, ExportJob, target_named
+from compendium.errors import CompendiumError
 from compendium.progress import progress_bar
 from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
@@ -25,6 +26,7 @@ def lower(
     encoding: str | Sequence[str] | None = None,
     binding: str | None = None,
     base_image: str | None = None,
+    episodes: bool = False,
     words: PathLike | None = None,
     vary: int | None = None,
     epoch: int | None = None,
@@ -33,9 +35,14 @@ def lower(
     """Write each task of `dataset` in each encoding, in `target`'s format, and return the counts.
 
     The export holds a copy of the dataset, so it runs and grades once the original is gone. With the seed `vary`,
-    each task has one encoding, phrasing and order of choices, drawn anew for each `epoch`.
+    each task has one encoding, phrasing and order of choices, drawn anew for each `epoch`. With `episodes`, a trainer
+    makes its rollouts through our trajectory runner, and so gets the tasks that need tools or several turns too.
     """
     write = target_named(target)
+    if base_image and target != "harbor" and target in TARGETS.bundled:
+        raise CompendiumError("--base-image goes with --target harbor. Leave it out.")
+    if episodes and target in ("harbor", "chat", "verifiers"):
+        raise CompendiumError("--episodes goes with --target verl, trl or skyrl. Leave it out.")
     source, folder = Dataset.open(dataset), Location.of(output)
     check_name(binding)
     if target != "chat":
@@ -55,7 +62,8 @@ def lower(
                 bar.update()
 
     with staged(folder, "export") as stage:
-        about = write(ExportJob(Path(stage.path), source.manifest["name"], compiler, lowerings, base_image))
+        name, digest = source.manifest["name"], source.manifest.get("digest", "")
+        about = write(ExportJob(Path(stage.path), name, digest, compiler, lowerings, base_image, episodes))
         if not written:
             raise nothing_to_lower(source, skipped)
         source.copy_to(stage / "dataset")

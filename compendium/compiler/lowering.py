@@ -230,5 +230,5 @@ class Compiler:
 
 def nothing_to_lower(dataset: Dataset, skipped: Counter[str]) -> CompendiumError:
     return CompendiumError(
-        f"No task of {dataset.folder} can be lowered: {'; '.join(skipped)}. Choose another --encoding."
+        f"No task of {dataset.folder} can be lowered: {'; '.join(skipped)}. Choose another --encoding or target."
     )

@@ -69,7 +69,8 @@ class HarborEngine:
             known = ["chat", "null", *self._harbor.agents]
             raise CompendiumError(f"There is no agent {name!r}. Give one of: {', '.join(known)}.{nearest(name, known)}")
         self._scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="compendium-")))
-        self._trials = self._scratch / "trials" if setup.folder.fs else Path(setup.folder.path, "trials").resolve()
+        kept = setup.folder and not setup.folder.fs and Path(setup.folder.path, "trials").resolve()
+        self._trials, self._keeps_trials = kept or self._scratch / "trials", bool(kept)
         digest = hashlib.sha256(json.dumps(self._config, sort_keys=True, default=str).encode()).hexdigest()[:16]
         self.identity = {"engine": "harbor", "the hash of --harbor-config": digest if self._config else None}
 
@@ -170,7 +171,8 @@ class HarborEngine:
             ), trial.verdict
         return attempt._replace(stop_reason="error"), trial.verdict
 
-    async def attempt(self, planned: Planned) -> Outcome:
+    async def attempt(self, planned: Planned, model_suffix: str = "") -> Outcome:
+        """`model_suffix` goes at the end of the model's name, so that an endpoint can tell attempts apart."""
         position, spec, lowering, _ = planned
         place, steps = self._place(spec), range(len(spec.steps))
         shown = lowering._replace(binding=place) if place != "none" else lowering
@@ -184,8 +186,11 @@ class HarborEngine:
         async with self._containers if place == DOCKER else nullcontext():
             task.mkdir()
             self._writer.write(str(task / lowering.id), spec, lowering)
-            await self._harbor.run(self._config_for(spec, place, task / lowering.id, name))
+            config = self._config_for(spec, place, task / lowering.id, name)
+            if model_suffix:
+                config["agent"]["model_name"] += model_suffix
+            await self._harbor.run(config)
         outcome = self._outcome(spec, lowering, self._trials / name)
-        for done in (task, *[self._trials / name] * bool(self.setup.folder.fs)):
+        for done in (task, *[self._trials / name] * (not self._keeps_trials)):
             shutil.rmtree(done, ignore_errors=True)
         return shown, *outcome

@@ -70,12 +70,20 @@ class HarborProcess:
             with suppress(Exception):
                 waiting.set_result(None)
 
+    def _send(self, request: Mapping[str, Any] | str) -> None:
+        with suppress(OSError, ValueError):
+            self._requests.write(json.dumps(request).encode() + b"\n")
+            self._requests.flush()
+
     async def run(self, config: Mapping[str, Any]) -> None:
         waiting = self._waiting[config["trial_name"]] = Future()
-        with suppress(OSError):
-            self._requests.write(json.dumps(config).encode() + b"\n")
-            self._requests.flush()
-        problem = None if self._has_ended else await asyncio.wrap_future(waiting)
+        self._send(config)
+        try:
+            problem = None if self._has_ended else await asyncio.wrap_future(waiting)
+        except asyncio.CancelledError:
+            self._waiting.pop(config["trial_name"], None)
+            self._send(config["trial_name"])
+            raise
         if self._has_ended:
             raise self._ended()
         if problem:

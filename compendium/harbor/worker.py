@@ -45,13 +45,18 @@ async def main() -> None:
     requests = os.fdopen(os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # Docker's client would take the requests for its own input.
     print(json.dumps({"agents": sorted(AgentName.values()), "plugins": _plugins()}), file=replies, flush=True)
-    running: set[asyncio.Task[None]] = set()
+    running: dict[str, asyncio.Task[None]] = {}
     while line := await asyncio.to_thread(requests.readline):
-        running.add(task := asyncio.create_task(_run(json.loads(line), replies)))
-        task.add_done_callback(running.discard)
-    for task in running:
-        task.cancel()
-    await asyncio.gather(*running, return_exceptions=True)
+        if isinstance(request := json.loads(line), dict):
+            task = asyncio.create_task(_run(request, replies), name=request["trial_name"])
+            running[task.get_name()] = task
+            task.add_done_callback(lambda done: running.pop(done.get_name()))
+        elif request in running:  # A name alone cancels that trial.
+            running[request].cancel()
+    for task in running.values():
+        if not task.cancelling():  # A second time would cut its clean-up short.
+            task.cancel()
+    await asyncio.gather(*running.values(), return_exceptions=True)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ Outcome = tuple[Lowering, Attempt, Verdict]
 
 class Setup(NamedTuple):
     source: Dataset
-    folder: Location
+    folder: Location | None
     launch: Launch
     model_name: str | None
     sampling: Mapping[str, Any]

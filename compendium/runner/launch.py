@@ -11,7 +11,7 @@ import orjson
 from compendium.agents import scripted
 from compendium.agents.episode import Agent
 from compendium.agents.loop import ToolLoop
-from compendium.agents.users import ModelUser, ScriptedUser
+from compendium.agents.users import user_of
 from compendium.errors import CompendiumError
 from compendium.grading.verdict import Verdict, invalid_task
 from compendium.models.model import APIS, EFFORTS, Model, model_at
@@ -94,13 +94,8 @@ class Launch:
             from compendium.agents.outside.command import CommandAgent
 
             return CommandAgent(self.command, self.model)
-        if self.model and spec.requirements.user:
-            brief, script = spec.private.user_brief, spec.private.user_script
-            return ToolLoop(
-                self.model, ModelUser(self.user_model, brief) if self.user_model and brief else ScriptedUser(script)
-            )
         if self.model:
-            return ToolLoop(self.model)
+            return ToolLoop(self.model, user_of(spec, self.user_model))
         if self.transcript:
             response = self.transcript(lowering, sample)
             if response and response.variant not in (None, lowering.variant):

@@ -13,7 +13,7 @@ T = TypeVar("T")
 Work = Coroutine[Any, Any, None]
 
 
-def _new_loop() -> asyncio.AbstractEventLoop:
+def new_loop() -> asyncio.AbstractEventLoop:
     if sys.platform == "win32":
         return asyncio.new_event_loop()
     import uvloop
@@ -30,10 +30,10 @@ def _in_a_loop() -> bool:
 def run_to_end(work: Work) -> None:
     """Ctrl-C cancels `work` and lets it clean up, also in a notebook, whose own loop is in the way."""
     if not _in_a_loop():
-        with asyncio.Runner(loop_factory=_new_loop) as runner:
+        with asyncio.Runner(loop_factory=new_loop) as runner:
             runner.run(work)
         return
-    loop = _new_loop()
+    loop = new_loop()
     task = loop.create_task(work)
     try:
         with ThreadPoolExecutor(1) as thread:

@@ -1,4 +1,4 @@
-"""`compendium serve`: one task's tools as an MCP server, with a fresh state that lasts until it is stopped."""
+"""`compendium serve --mcp`: one task's tools as an MCP server, with a fresh state that lasts until it is stopped."""
 
 import asyncio
 import socket
@@ -22,8 +22,8 @@ from compendium.store.dataset import Dataset
 from compendium.store.location import PathLike
 
 
-def serve(
-    dataset: PathLike, *, mcp: str | int, port: int | None = None, servers: Mapping[str, str] | None = None
+def serve_tools(
+    dataset: PathLike, mcp: str | int, port: int | None, servers: Mapping[str, str] | None
 ) -> dict[str, Any]:
     """Serve the tools of the task whose id or source row is `mcp`: over stdio, or over HTTP on loopback at `port`."""
     if find_spec("mcp") is None:

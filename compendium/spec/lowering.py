@@ -34,3 +34,14 @@ def split_id(id: str) -> tuple[str, str, str]:
     *parts, last = parts if variant else [*parts, last]
     *parts, last = parts if parts[1:] and last in BINDINGS else [*parts, last]
     return ".".join(parts), last, variant
+
+
+def binding_in(id: str) -> str | None:
+    """The binding that a lowering's id names. It names none that is its task's cheapest."""
+    task, encoding, variant = split_id(id)
+    return id.removeprefix(f"{task}.{encoding}").removesuffix(variant).strip(".") or None
+
+
+def key_of(id: str, dataset_digest: str) -> str:
+    """What a trainer holds in place of a gold. Two datasets may share an id, so it names the dataset too."""
+    return f"{id}@{dataset_digest[:12]}"

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 import pyarrow as pa
@@ -21,13 +21,14 @@ from compendium.spec.task import Rejection, TaskSpec
 from compendium.spec.withheld import no_private_part
 from compendium.store.location import Location, PathLike
 from compendium.store.manifest import Manifest, find_manifest, kind_of, new_manifest, read_manifest, write_manifest
-from compendium.store.tables import ShardWriter, arrow_type, read_shard
+from compendium.store.tables import ShardWriter, arrow_type, opened_shard, read_shard
 
 _PUBLIC = {name: arrow_type(field.annotation) for name, field in TaskSpec.model_fields.items() if name != "private"}
 SPECS = pa.schema(
     {"id": pa.string(), "digest": pa.string(), "source_row": pa.int64(), **_PUBLIC, "private": pa.string()}
 )
 REJECTIONS = pa.schema([("source_row", pa.int64()), *arrow_type(Rejection)])
+_FIELDS = list(TaskSpec.model_fields)
 SPLITS = ("train", "test")
 ORIGIN = ("name", "sources", "made_by", "audit", "public_only")
 
@@ -80,6 +81,16 @@ class DatasetWriter:
         """For the same rows as `source`, so that its rejections and what it says of its origin still hold."""
         self.add_rejections(source)
         return self.finish(**{name: source.manifest[name] for name in ORIGIN if name in source.manifest} | about)
+
+
+class Part(NamedTuple):
+    """One group of rows of a shard of specs: what is read at once, and handed to a worker."""
+
+    shard: str
+    group: int
+    first: int
+    """The place of its first spec in the dataset."""
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -136,6 +147,9 @@ class Dataset:
             for batch in read_shard(self.folder / shard, columns):
                 count += len(batch)
                 yield from batch.to_pylist()
+        self._check_count(table, count)
+
+    def _check_count(self, table: str, count: int) -> None:
         if count != self.manifest[table]:
             raise CompendiumError(
                 f"{self.folder} holds {count:,} {table}, and its manifest says {self.manifest[table]:,}. "
@@ -143,16 +157,39 @@ class Dataset:
             )
 
     def specs(self) -> Iterator[TaskSpec]:
-        return map(self.spec_of, self.rows("specs", list(TaskSpec.model_fields)))
+        return map(self.spec_of, self.rows("specs", _FIELDS))
+
+    def _groups(self) -> Iterator[tuple[Part, Any]]:
+        """Each part, and what its shard's footer says of it."""
+        first = 0
+        for shard in self.shards("specs"):
+            with opened_shard(self.folder / shard) as parquet:
+                groups = list(map(parquet.metadata.row_group, range(parquet.num_row_groups)))
+            for number, group in enumerate(groups):
+                if group.num_rows:
+                    yield Part(shard, number, first, group.num_rows), group
+                first += group.num_rows
+        self._check_count("specs", first)
+
+    def parts(self) -> list[Part]:
+        return [part for part, _ in self._groups()]
+
+    def read(self, part: Part, columns: Sequence[str] = _FIELDS) -> Any:
+        with opened_shard(self.folder / part.shard) as parquet:
+            return parquet.read_row_group(part.group, list(columns), use_threads=False)
+
+    def specs_in(self, part: Part) -> Iterator[TaskSpec]:
+        return map(self.spec_of, self.read(part).to_pylist())
 
     def specs_where(self, column: str, value: str | int) -> Iterator[TaskSpec]:
-        """Reads one column of each shard, and the rest only of shards that have a match."""
-        for shard in self.shards("specs"):
-            if any(value in batch[column].to_pylist() for batch in read_shard(self.folder / shard, [column])):
-                for batch in read_shard(self.folder / shard):
-                    for at, cell in enumerate(batch[column].to_pylist()):
-                        if cell == value:
-                            yield self.spec_of(batch.slice(at, 1).drop_columns("source_row").to_pylist()[0])
+        """Reads one column of the parts whose range holds `value`, and the rest only of a part that has it."""
+        for part, group in self._groups():
+            chunks = (chunk for chunk in map(group.column, range(group.num_columns)) if chunk.path_in_schema == column)
+            known = next(chunks).statistics
+            if known is None or not known.has_min_max or known.min <= value <= known.max:
+                cells = self.read(part, [column])[column].to_pylist()
+                for at in (at for at, cell in enumerate(cells) if cell == value):
+                    yield self.spec_of(self.read(part).slice(at, 1).to_pylist()[0])
 
     def find(self, task: str | int | None) -> tuple[TaskSpec, str | None, str]:
         """The spec, and the encoding and variant if `task` is a lowering's id."""

@@ -15,7 +15,8 @@ from compendium.store.manifest import MANIFEST, Kind, a, find_manifest, kind_of,
 LEDGER = "ledger.parquet"
 _OURS = {
     "dataset": {"specs", "rejections", "files", LEDGER},
-    "export": {"dataset", "tasks", "rollouts.jsonl", "tasks.jsonl", "registry.json", "configs"},
+    "export": {"dataset", "tasks", "rollouts.jsonl", "tasks.jsonl", "registry.json", "configs"}
+    | {"prompts.parquet", "hook", "USAGE.md"},
     "run": {"results", "journal", "trials"},
     "audit": {"findings", "clean", "checked.jsonl"},
     "splits": {"train", "test"},

@@ -3,6 +3,7 @@
 import types
 import typing
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import orjson
@@ -54,14 +55,19 @@ def write_shard(file: Location, table: Any) -> None:
     file.write(buffer.getvalue().to_pybytes())
 
 
-def read_shard(file: Location, columns: Sequence[str] | None = None) -> Iterator[Any]:
-    """Record batches."""
+@contextmanager
+def opened_shard(file: Location) -> Iterator[Any]:
     with file.open() as stream:
         try:
-            parquet = pq.ParquetFile(stream, page_checksum_verification=True)
-            yield from parquet.iter_batches(_GROUP_ROWS, columns=columns, use_threads=False)
-        except (pa.ArrowException, OSError) as error:
+            yield pq.ParquetFile(stream, page_checksum_verification=True)
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise CompendiumError(f"{file} is damaged ({clip(error)}). Restore it, or make it again.") from None
+
+
+def read_shard(file: Location, columns: Sequence[str] | None = None) -> Iterator[Any]:
+    """Record batches."""
+    with opened_shard(file) as parquet:
+        yield from parquet.iter_batches(_GROUP_ROWS, columns=columns, use_threads=False)
 
 
 class ShardWriter:

@@ -270,10 +270,24 @@ def test_only_what_exact_arithmetic_cannot_settle_goes_to_a_worker():
 def test_a_reply_that_uses_up_the_limit_scores_0_and_holds_up_no_other():
     with ThreadPoolExecutor(2) as threads:
         assert grade("1", r"\ln e").reward == 1
-        slow = threads.submit(grade, "2", "7^{7^{7^{7^{7}}}}")
+        slow = threads.submit(grade, "2", "7^{99999999}")
         assert threads.submit(grade, "1", r"\ln e").result().reward == 1
         assert not slow.done()
         assert slow.result()[:3] == ("graded", 0, "too_complex")
+
+
+@pytest.mark.parametrize(
+    "tower", ["9^{9^{9^{9}}}", "10^{10^{10}}", "1+2^{2^{2^{2^{2^{2}}}}}", "(10^{12})!", r"\frac{x}{7^{7^{7^7}}}"]
+)
+def test_a_tower_of_powers_is_known_to_use_up_the_limit_without_a_worker(tower):
+    assert grade("2", tower, may_block=False)[:3] == ("graded", 0, "too_complex")
+
+
+@pytest.mark.parametrize(
+    ("gold", "answer"), [("2^{65536}", "2^{2^{2^{2^{2}}}}"), ("1", "1^{10^{100}}"), ("3^{27}", "3^{3^3}")]
+)
+def test_a_low_tower_is_worked_out(gold, answer):
+    assert grade(gold, answer).reward == 1
 
 
 def test_a_gold_that_uses_up_the_limit_is_the_task_s_fault():

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import compendium
-from compendium.compiler.targets import TARGETS
+from compendium.compiler.targets import TARGETS, TRAINERS
 from compendium.spec.files import File
 from compendium.spec.private import Check, VerifierSpec
 from tests.support.examples import exported
@@ -36,7 +36,10 @@ def marked(dataset, tmp_path):
 
 @pytest.mark.parametrize("target", TARGETS.bundled)
 def test_in_exports(marked, target, tmp_path):
-    exported(marked, tmp_path / "export", target)
+    if not exported(marked, tmp_path / "export", target):
+        assert not (tmp_path / "export").exists()
+        return
+    assert target not in TRAINERS or MARKER not in repr(table(tmp_path / "export", "prompts.parquet"))
     public = {path: data for path, data in tree(tmp_path / "export").items() if HIDDEN.isdisjoint(path.split("/"))}
     assert len(public) > 1
     assert [path for path, data in public.items() if MARKER in path or MARKER.encode() in data] == []

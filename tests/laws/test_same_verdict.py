@@ -1,9 +1,11 @@
 """One submission gets one verdict in every encoding and target."""
 
+import re
+
 import compendium
 from compendium.agents.scripted import oracle_messages
 from compendium.compiler.lowering import Compiler
-from compendium.compiler.targets import TARGETS
+from compendium.compiler.targets import TARGETS, TRAINERS
 from compendium.compiler.targets.harbor.shape import shape_of
 from compendium.grading.encodings import ENCODINGS
 from compendium.grading.reply import ANSWER_FILE
@@ -42,6 +44,18 @@ def graded(dataset, cases, judge, scratch):
     return [outcome(row) for row in table(scratch / "run")]
 
 
+def as_trainers_grade(scratch, cases, judge):
+    """Every trainer's hook is `Rewards` over the keys in its rows. None if no trainer's export has these tasks."""
+    exports = [scratch / target for target in TRAINERS if (scratch / target).exists()]
+    rows = [str(table(export, "prompts.parquet")) for export in exports]
+    keys = {key.partition("@")[0]: key for text in rows for key in re.findall(r"[\w.-]+@[0-9a-f]{12}", text)}
+    if any(case[0].steps[0].images for case in cases):
+        return None
+    with compendium.Rewards(*exports, retries=0, **judge.judging) as rewards:
+        verdicts = rewards.verdicts([keys[case[2].id] for case in cases], [case[3] for case in cases])
+    return [outcome(verdict.to_json()) for verdict in verdicts]
+
+
 def test_in_every_encoding(dataset, judge, tmp_path):
     cases, verdicts = list(submissions(dataset)), {}
     for (spec, answer, _, _), verdict in zip(cases, graded(dataset, cases, judge, tmp_path), strict=True):
@@ -55,7 +69,9 @@ def test_in_every_target(dataset, judge, tmp_path):
     cases = [case for case in cases if case[0] == cases[0][0] and case[2].encoding != "tool_call"][::3]
     expected = graded(dataset, cases, judge, tmp_path)
     for target in TARGETS.bundled:
-        assert graded(exported(dataset, tmp_path / target, target), cases, judge, tmp_path) == expected
+        if (export := exported(dataset, tmp_path / target, target)) and target not in TRAINERS:
+            assert graded(export, cases, judge, tmp_path) == expected
+    assert as_trainers_grade(tmp_path, cases, judge) in (expected, None)
     for (spec, answer, lowering, _), verdict in zip(cases, expected, strict=True):
         if shape_of(spec, lowering.encoding, lowering.binding).is_episode:  # tests/harbor has these, in containers.
             continue

@@ -1,6 +1,7 @@
 """The example suite: `artifacts/sources/NAME/FILE`, where NAME is an importer or one of `artifacts/recipes/`."""
 
 import compendium
+from compendium.compiler.targets import TRAINERS
 from tests.support.needs import ROOT
 
 SOURCES = ROOT / "artifacts" / "sources"
@@ -19,7 +20,13 @@ def import_example(example, output):
 
 
 def exported(dataset, output, target, encoding="all"):
-    compendium.lower(dataset, output, target=target, encoding=encoding)
+    """None if the target can carry none of it."""
+    try:
+        compendium.lower(dataset, output, target=target, encoding=encoding, episodes=target in ("verl", "skyrl"))
+    except compendium.CompendiumError as error:
+        if target in TRAINERS and "can be lowered" in str(error):
+            return None
+        raise
     return output
 
 

@@ -18,16 +18,27 @@ from compendium.agents.outside.dialects import Anthropic, Chat
 from compendium.agents.outside.transcript import Transcript
 from compendium.environments.world import World
 from compendium.models.endpoint import MAX_RESPONSE_BYTES
-from compendium.models.messages import text_of
+from compendium.models.messages import Completion, text_of
 from compendium.models.model import Model
 
-_TOO_LONG = "prompt is too long: this model's maximum context length is exceeded (context_length_exceeded)"
+TOO_LONG = "prompt is too long: this model's maximum context length is exceeded (context_length_exceeded)"
 
 
-def _error(status: int, message: str) -> web.Response:
+def error_response(status: int, message: str) -> web.Response:
     """In a shape that the SDKs of both APIs read."""
     kind = {401: "authentication_error", 404: "not_found_error"}.get(status, "invalid_request_error")
     return web.json_response({"type": "error", "error": {"type": kind, "message": message}}, status=status)
+
+
+def response_to(dialect: Chat | Anthropic, completion: Completion, body: dict[str, Any]) -> web.Response:
+    whole = dialect.whole(completion, body)
+    if not body.get("stream"):
+        return web.json_response(whole)
+    events = (
+        (f"event: {name}\n" if name else "") + f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
+        for name, data in dialect.events(whole, body)
+    )
+    return web.Response(text="".join(events), content_type="text/event-stream")
 
 
 class RecordingEndpoint:
@@ -47,7 +58,7 @@ class RecordingEndpoint:
     def _end(self, error: Exception) -> web.Response:
         if not self.ended.done():
             self.ended.set_result(error)
-        return _error(400, "The attempt is over.")
+        return error_response(400, "The attempt is over.")
 
     async def _complete(self, dialect: Chat | Anthropic, request: web.Request) -> web.StreamResponse:
         try:
@@ -57,7 +68,7 @@ class RecordingEndpoint:
             messages = self.transcript.restored(messages)
             self.model.request(messages, tools, options)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            return _error(400, f"The request cannot be read: {error!r}")
+            return error_response(400, f"The request cannot be read: {error!r}")
         conversation, new = self.transcript.asked(messages)
         self.ledger.tool_output += sum(len(text_of(message)) for message in new if message["role"] == "tool")
         self.was_asked, self._waiting = True, self._waiting + 1
@@ -67,19 +78,12 @@ class RecordingEndpoint:
             if not isinstance(error, Refused) and error.args != ("context_length",):
                 return self._end(error)
             self.refusal = error
-            return _error(400, _TOO_LONG if isinstance(error, Stop) else error.args[1])
+            return error_response(400, TOO_LONG if isinstance(error, Stop) else error.args[1])
         finally:
             self._waiting -= 1
         self.refusal = None
         self.transcript.answered(conversation, completion.message)
-        whole = dialect.whole(completion, body)
-        if not body.get("stream"):
-            return web.json_response(whole)
-        events = (
-            (f"event: {name}\n" if name else "") + f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
-            for name, data in dialect.events(whole, body)
-        )
-        return web.Response(text="".join(events), content_type="text/event-stream")
+        return response_to(dialect, completion, body)
 
     async def _count_tokens(self, request: web.Request) -> web.StreamResponse:
         return web.json_response({"input_tokens": len(await request.read()) // 4})
@@ -100,7 +104,7 @@ class RecordingEndpoint:
         headers = request.headers
         given = headers.get("x-api-key", ""), headers.get("Authorization", "").removeprefix("Bearer "), request.path[5:]
         if not any(hmac.compare_digest(text.encode(errors="replace"), self.token.encode()) for text in given):
-            return _error(401, "Give this attempt's token, which is in OPENAI_API_KEY and ANTHROPIC_API_KEY.")
+            return error_response(401, "Give this attempt's token, which is in OPENAI_API_KEY and ANTHROPIC_API_KEY.")
         response: web.StreamResponse = await handler(request)
         return response
 

@@ -16,20 +16,24 @@ from compendium.spec.task import TaskSpec
 class ExportJob:
     folder: Path
     name: str
-    """The dataset's."""
+    digest: str
+    """Both are the dataset's."""
     compiler: Compiler
     lowerings: Callable[[Refusal | None], Iterator[tuple[TaskSpec, Lowering]]]
     base_image: str | None
+    episodes: bool
 
 
 Target = Callable[[ExportJob], dict[str, Any]]
 """Writes every lowering under the job's folder, and returns what to add to the export's manifest."""
 
+TRAINERS = ("verl", "trl", "skyrl", "verifiers")
 TARGETS: Registry[Target] = Registry(
     "target",
     {
         "harbor": "compendium.compiler.targets.harbor.export:write",
         "chat": "compendium.compiler.targets.chat:write",
+        **{name: f"compendium.compiler.targets.trainers:{name}" for name in TRAINERS},
     },
 )
 

@@ -5,12 +5,9 @@ from typing import Any
 import orjson
 
 from compendium.compiler.targets import ExportJob
-from compendium.errors import CompendiumError
 
 
 def write(job: ExportJob) -> dict[str, Any]:
-    if job.base_image:
-        raise CompendiumError("--base-image goes with --target harbor. Leave it out.")
     with (job.folder / "rollouts.jsonl").open("wb") as file:
         for spec, lowering in job.lowerings(None):
             config = lowering._asdict()

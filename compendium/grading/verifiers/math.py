@@ -20,6 +20,7 @@ from compendium.grading.maths.notation import NotMath
 from compendium.grading.maths.objects import SCALARS, Comparison
 from compendium.grading.maths.parser import walk
 from compendium.grading.maths.question import leaves_undone
+from compendium.grading.maths.vast import is_vast
 from compendium.grading.verdict import Verdict, judged
 from compendium.grading.verifiers.text import Text
 
@@ -73,7 +74,7 @@ class Math:
         except NotMath:
             raise ValueError(f"{self.expected[:80]!r} has no value") from None
         except NotExact:
-            if (result := _ask(context, "check_gold", self.expected)) is not True:
+            if (result := "too_complex" if is_vast(gold) else _ask(context, "check_gold", self.expected)) is not True:
                 problem = "is too complex to evaluate" if result else "cannot be read as mathematics"
                 raise ValueError(f"{self.expected[:80]!r} {problem}") from None
 
@@ -93,7 +94,8 @@ class Math:
         except NotMath as error:
             return judged(False, wrong=str(error))
         except NotExact:
-            result = _ask(context, "compare", self.expected, answer, self.ordered, context.question)
+            asked = self.expected, answer, self.ordered, context.question
+            result = "too_complex" if is_vast(given.node) else _ask(context, "compare", *asked)
         if result == "too_complex":
             try:
                 self.check(context)

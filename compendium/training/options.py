@@ -1,0 +1,31 @@
+"""An adapter takes one flat set of options: those of `Rewards`, of `TrajectoryRunner` and of `Launch`."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from compendium.store.location import PathLike
+from compendium.training.launch import Launch
+from compendium.training.rewards import shared
+from compendium.training.trajectories import TrajectoryRunner
+
+_OF_LAUNCH, _OF_RUNNER = {field.name for field in fields(Launch)}, {"template_options", "deadline"}
+_runners: dict[tuple[int, int, str], tuple[TrajectoryRunner, Any]] = {}
+
+
+def runner_and_launch(
+    export: PathLike, tokenizer: Any, options: Mapping[str, Any], own: Mapping[str, Any]
+) -> tuple[TrajectoryRunner, Launch]:
+    """`own` is what the trainer says of the launch. The user's sampling is added to it, and their limit may be less."""
+    rewards = shared(export, {name: options[name] for name in options.keys() - _OF_LAUNCH - _OF_RUNNER})
+    settings = {name: options[name] for name in options.keys() & _OF_RUNNER}
+    key = id(rewards), id(tokenizer), json.dumps(settings, default=str, sort_keys=True)
+    if key not in _runners:  # The tokenizer is kept too, so that no other comes to have its id.
+        _runners[key] = TrajectoryRunner(rewards, tokenizer, **settings), tokenizer
+    launch = {name: options[name] for name in options.keys() & _OF_LAUNCH}
+    sampling = {**own.get("sampling", {}), **launch.get("sampling", {})}
+    room = min(filter(None, (given.get("max_response_tokens") for given in (own, launch))), default=None)
+    theirs = {name: value for name, value in own.items() if name != "generate" or "base_url" not in launch}
+    merged: dict[str, Any] = theirs | launch | {"sampling": sampling, "max_response_tokens": room}
+    return _runners[key][0], Launch(**merged)

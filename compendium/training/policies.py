@@ -1,0 +1,183 @@
+"""The policy of one attempt: asks a model, and keeps the tokens of each turn."""
+
+import uuid
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, NamedTuple
+
+from compendium.agents.ledger import Stop
+from compendium.errors import CompendiumError
+from compendium.grading.context import Fault
+from compendium.models import chat
+from compendium.models.endpoint import BadResponse, Endpoint, EndpointError
+from compendium.models.messages import Completion, Message, calls_of, text_of
+from compendium.models.model import APIS, Model
+from compendium.training.sequences import TokenSequence, Turn, record
+from compendium.training.templates import Template, images_in, without_images
+
+
+class TokenRequest(NamedTuple):
+    prompt_ids: list[int]
+    sampling: dict[str, Any]
+    """The launch's, with `max_tokens` cut down to the room that is left."""
+    stop_ids: list[int]
+    images: list[str]
+    """The URL of each image that the prompt has a place for, in order."""
+    session: str
+    """The same at each turn of an attempt, so that they can go to the server that has its prefix."""
+
+
+class TokenReply(NamedTuple):
+    token_ids: list[int]
+    logprobs: list[float] | None = None
+    finish_reason: str = "stop"
+    """`stop`, `length`, or `abort` for a fault."""
+    rebuilt: bool = False
+
+
+Generate = Callable[[TokenRequest], Awaitable[TokenReply]]
+OnRetry = Callable[[], None]
+
+
+def _ids(value: Any) -> list[int] | None:
+    if value is not None and not (isinstance(value, list) and all(type(id) is int and id >= 0 for id in value)):
+        raise BadResponse("the token ids are not a list of numbers")
+    return value
+
+
+def _logprobs(choice: Mapping[str, Any]) -> list[float] | None:
+    given = choice.get("logprobs") or {}
+    try:
+        return [float(value) for value in given.get("token_logprobs") or [one["logprob"] for one in given["content"]]]
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return None
+
+
+def at_endpoint(endpoint: Endpoint, model: str, template: Template) -> Generate:
+    """The completions API, which takes a prompt as token ids."""
+
+    def parse(body: Any) -> TokenReply:
+        try:
+            choice = body["choices"][0]
+            ids, text, finish = _ids(choice.get("token_ids")), choice["text"] + "", choice["finish_reason"]
+        except (LookupError, TypeError, AttributeError):
+            raise BadResponse("the response holds no completion") from None
+        if chat.stop_reason(finish) == "error":
+            raise BadResponse("the server did not finish the completion")
+        if ids is None:
+            ending = template.stop_ids[: chat.stop_reason(finish) == "stop"]
+            return TokenReply(template.encode(text) + ending, None, finish, rebuilt=True)
+        return TokenReply(ids, _logprobs(choice), finish)
+
+    async def generate(request: TokenRequest) -> TokenReply:
+        if request.images:
+            raise CompendiumError('The completions API takes no images. Give the launch api="chat".')
+        # That API's own default is 16 tokens.
+        body = {"max_tokens": None, "logprobs": 1, "skip_special_tokens": False, "stop_token_ids": request.stop_ids}
+        asked = {"model": model, "prompt": request.prompt_ids, "return_token_ids": True}
+        return await endpoint.post(body | request.sampling | asked, parse, None)
+
+    return generate
+
+
+def _gist(message: Message) -> tuple[Any, ...]:
+    """What an agent leaves as it was when it sends the model's message back."""
+    return message["role"], text_of(message).strip(), [call.get("id") for call in calls_of(message)]
+
+
+class TokensIn:
+    """Sends tokens, so each prompt is the last prompt, the last completion, and what is new."""
+
+    def __init__(
+        self, template: Template, generate: Generate, sampling: Mapping[str, Any], room: int | None, images: bool
+    ) -> None:
+        self._template, self._generate, self._sampling, self._room = template, generate, sampling, room
+        self._shows_images, self._session = images and template.shows_images, uuid.uuid4().hex
+        self._last: tuple[list[Message], list[Any], Turn] | None = None
+        self._turns = 0
+        self.sequences: list[TokenSequence] = []
+
+    def _extended(self, messages: list[Message], tools: list[Any]) -> list[int] | None:
+        if self._last is None:
+            return None
+        history, offered, turn = self._last
+        before, new = messages[: len(history)], messages[len(history) :]
+        if not new or offered != tools or before[:-1] != history[:-1] or _gist(before[-1]) != _gist(history[-1]):
+            return None
+        return self._template.extended(turn.prompt_ids, turn.completion_ids, before, new, tools)
+
+    async def complete(
+        self, messages: list[Message], tools: list[Any], options: Mapping[str, Any] | None, on_retry: OnRetry
+    ) -> Completion:
+        template, sampling = self._template, {**(options or {}), **self._sampling}
+        if tools and not template.reads_calls:
+            raise CompendiumError(
+                "This task has tools, and the calls of this chat template cannot be read from tokens. Install "
+                'the `tokens` extra, whose renderers know more models, or give the launch api="chat".'
+            )
+        if not self._shows_images:
+            if not self._turns and images_in(messages):
+                raise CompendiumError('This task has images, which these tokens cannot carry. Give it api="chat".')
+            messages = list(map(without_images, messages))
+        extended = self._extended(messages, tools)
+        prompt = extended or template.prompt(messages, tools)
+        if self._room:
+            left = self._room - (len(prompt) - len(self.sequences[-1].prompt_ids) if extended else 0)
+            if left <= 0:
+                raise Stop("context_length")
+            sampling["max_tokens"] = min(left, sampling.get("max_tokens") or left)
+        request = TokenRequest(list(prompt), sampling, template.stop_ids, images_in(messages), self._session)
+        try:
+            reply = await self._generate(request)
+        except (EndpointError, CompendiumError):
+            raise
+        except Exception as error:
+            raise Fault("endpoint_failed", repr(error)[:500]) from error
+        if (finish := chat.stop_reason(reply.finish_reason)) == "error" or not reply.token_ids:
+            raise Fault("endpoint_failed", f"generation gave no whole reply ({reply.finish_reason})")
+        ids, logprobs = list(reply.token_ids), None if reply.logprobs is None else list(reply.logprobs)
+        record(self.sequences, turn := Turn(prompt, ids, logprobs, request.images, reply.rebuilt))
+        message = template.message(prompt, ids, tools, self._turns)
+        self._last, self._turns = ([*messages, message], list(tools), turn), self._turns + 1
+        return Completion(message, finish, len(prompt), len(ids))
+
+
+class MessagesIn:
+    """Sends messages, which the server renders anew at each turn. A sequence lasts as long as that keeps its prefix."""
+
+    def __init__(self, template: Template | None, model: Model) -> None:
+        self._template, self._model = template, model
+        self.sequences: list[TokenSequence] = []
+
+    def _parse(self, body: Any) -> tuple[Completion, list[int] | None, list[int] | None, list[float] | None]:
+        completion = APIS[self._model.api].parse(body)
+        choice = body["choices"][0] if self._model.api == "chat" else {}
+        prompt = body.get("prompt_token_ids") or choice.get("prompt_token_ids")
+        return completion, _ids(prompt), _ids(choice.get("token_ids")), _logprobs(choice)
+
+    async def complete(
+        self, messages: list[Message], tools: list[Any], options: Mapping[str, Any] | None, on_retry: OnRetry
+    ) -> Completion:
+        asking = {"return_token_ids": True, "logprobs": True} if self._model.api == "chat" else {}
+        # A server that refuses those two is asked without them from then on.
+        while True:
+            asked = {name: value for name, value in asking.items() if name not in self._model.quirks}
+            try:
+                body = self._model.request(messages, tools, {**asked, **(options or {})})
+                completion, prompt, ids, logprobs = await self._model.endpoint.post(body, self._parse, on_retry)
+                break
+            except EndpointError as error:
+                if error.refused != "request" or not (unknown := [name for name in asked if name in str(error)]):
+                    raise
+                self._model.quirks.update(unknown)
+        if prompt and ids:
+            turn = Turn(prompt, ids, logprobs, images_in(messages), False)
+        elif template := self._template:
+            shown = messages if template.shows_images else list(map(without_images, messages))
+            before, after = template.rebuilt(shown, completion.message, tools, completion.finish_reason == "length")
+            if ids:
+                before, after = template.prompt(shown, tools), ids
+            turn = Turn(before, after, logprobs if ids else None, images_in(shown), True)
+        else:
+            raise CompendiumError(f"{self._model.endpoint.label} returns no token ids. Give the runner a `tokenizer`.")
+        record(self.sequences, turn)
+        return completion

@@ -1,0 +1,38 @@
+"""SkyRL's environment for one prompt and one reply."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import skyrl_gym
+from skyrl_gym.envs.base_text_env import BaseTextEnv
+from skyrl_gym.envs.registration import registry
+
+from compendium.compiler.targets.trainers import NAME
+from compendium.store.location import PathLike
+from compendium.training.admission import require_refusal
+from compendium.training.verl import compute_score
+
+__all__ = ["register"]
+
+
+class Env(BaseTextEnv):  # type: ignore[misc]
+    def __init__(
+        self, export: str, options: Mapping[str, Any], extras: Mapping[str, Any], env_config: Any = None
+    ) -> None:
+        super().__init__()
+        self._export, self._options, self._key = export, options, extras["reward_spec"]["ground_truth"]
+        self._scores: dict[str, float] = {}
+
+    def step(self, action: str) -> dict[str, Any]:
+        self._scores = compute_score(self._export, action, self._key, self._options)
+        return {"observations": [], "reward": self._scores["score"], "done": True, "metadata": self._scores}
+
+    def get_metrics(self) -> dict[str, float]:
+        return self._scores
+
+
+def register(export: PathLike, **options: Any) -> None:
+    """Call it in the process that generates. `options` are those of `Rewards`. A later call replaces an earlier."""
+    require_refusal(options.get("on_fault"), "A SkyRL environment", ", or lower with --episodes for the generator")
+    registry.pop(NAME, None)
+    skyrl_gym.register(NAME, f"{__name__}:Env", kwargs={"export": str(export), "options": options})

@@ -1,0 +1,83 @@
+"""Finds the task behind the key that a trainer holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from compendium.compiler.bindings import cheapest, is_plain
+from compendium.compiler.lowering import Compiler, encoding_names, why_skipped
+from compendium.errors import CompendiumError, clip
+from compendium.grading.grader import Grader
+from compendium.spec.lowering import BINDINGS, Lowering, binding_in, key_of, split_id
+from compendium.spec.task import TaskSpec
+from compendium.spec.variants import as_shown
+from compendium.store.dataset import Dataset
+from compendium.store.location import PathLike
+from compendium.store.lookup import Lookup
+
+_HELD_TASKS = 8192
+
+
+class Task(NamedTuple):
+    dataset: Dataset
+    spec: TaskSpec
+    lowering: Lowering
+    grader: Grader | None
+    """None for an episode, which one reply does not settle."""
+
+
+@dataclass(frozen=True)
+class _Source:
+    dataset: Dataset
+    lookup: Lookup
+    compilers: dict[str | None, Compiler]
+    """By the binding that an id names."""
+
+    @classmethod
+    def of(cls, where: PathLike) -> "_Source":
+        (dataset := Dataset.open(where)).require_private("graded")
+        binds = {None: cheapest} | {name: lambda _, name=name: name for name in BINDINGS}
+        compilers = {name: Compiler.for_dataset(dataset, None, None, bind) for name, bind in binds.items()}
+        return cls(dataset, Lookup(dataset), compilers)
+
+    def task(self, id: str) -> Task | None:
+        task_id, encoding, variant = split_id(id)
+        if (spec := self.lookup.get(task_id)) is None:
+            return None
+        compiler = self.compilers[binding_in(id)]
+        try:
+            if encoding_names([encoding]) != [encoding]:
+                raise ValueError(f"{encoding!r} is not one encoding")
+            if reason := why_skipped(spec, encoding, compiler.bind(spec)):
+                raise ValueError(reason)
+            lowering = compiler.lower(spec, encoding, spec.digest, variant)
+        except (ValueError, CompendiumError) as error:
+            raise CompendiumError(f"There is no lowering {id!r}: {str(error).rstrip('.')}. Copy its id.") from None
+        is_episode = lowering.binding != "none" or not is_plain(spec)
+        return Task(self.dataset, spec, lowering, None if is_episode else as_shown(spec, variant).grader(encoding))
+
+
+class Tasks:
+    def __init__(self, datasets: Sequence[PathLike]) -> None:
+        if not datasets:
+            raise CompendiumError("Give a dataset or an export.")
+        self._sources = list(map(_Source.of, datasets))
+        self.datasets = [source.dataset for source in self._sources]
+        self.find = lru_cache(_HELD_TASKS)(self._find)
+
+    def _find(self, key: str) -> Task:
+        """`key` is a lowering's id, with or without the mark of its dataset."""
+        id = key.partition("@")[0]
+        sources = {key_of(id, source.dataset.manifest.get("digest", "")): source for source in self._sources}
+        where = ", ".join(str(dataset.folder) for dataset in self.datasets)
+        if key != id and key not in sources:
+            raise CompendiumError(
+                f"The row {clip(key, 200)!r} is from another export than {where}. Add that one to `datasets`."
+            )
+        found = [task for source in (sources.values() if key == id else [sources[key]]) if (task := source.task(id))]
+        if len(found) > 1:
+            raise CompendiumError(f"Several datasets have {id!r}. Give one of: {', '.join(sources)}.")
+        if not found:
+            raise CompendiumError(f"There is no lowering {clip(id, 200)!r} in {where}. An id is TASK_ID.ENCODING.")
+        return found[0]

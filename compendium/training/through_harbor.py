@@ -1,0 +1,124 @@
+"""Makes an attempt as one of Harbor's trials. Its agent's model is a server on loopback that keeps the tokens."""
+
+import hmac
+import itertools
+import json
+import secrets
+import socket
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+from compendium.agents.ledger import Ledger, Limits, Policy, Stop
+from compendium.agents.outside.dialects import Chat
+from compendium.agents.outside.endpoint import TOO_LONG, error_response, response_to
+from compendium.compiler.lowering import Compiler
+from compendium.errors import CompendiumError
+from compendium.grading.context import Fault
+from compendium.grading.verdict import fault_of
+from compendium.harbor.engine import HarborEngine
+from compendium.models.endpoint import MAX_RESPONSE_BYTES, Endpoint, endpoint_url
+from compendium.models.model import Model
+from compendium.runner.engines import Setup
+from compendium.runner.grading import Needs
+from compendium.runner.launch import Launch as Who
+from compendium.runner.plan import Planned
+from compendium.spec.lowering import binding_in
+from compendium.training.archive import Scored
+from compendium.training.launch import Launch
+from compendium.training.tasks import Task
+from compendium.training.warm import Warm
+
+_MODEL, _SAMPLING = "policy-", ("temperature", "top_p", "max_tokens")
+
+
+@dataclass
+class _Asker:
+    policy: Policy
+    ledger: Ledger = field(default_factory=lambda: Ledger(Limits()))
+    failure: Exception | None = None
+    """An agent may swallow it, and would then be graded on a fault."""
+
+
+class Relay:
+    """Each attempt asks for a model of its own name."""
+
+    def __init__(self) -> None:
+        self.askers: dict[str, _Asker] = {}
+        self.numbers, self._key = itertools.count(), secrets.token_hex(16)
+        self._listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
+        self._url = endpoint_url(f"http://127.0.0.1:{self._listener.getsockname()[1]}/v1", "/chat/completions")
+
+    @property
+    def model(self) -> Model:
+        return Model(Endpoint(self._url, self._key, "OPENAI_API_KEY", {}, timeout=86_400, retries=0), _MODEL, {})
+
+    async def _complete(self, request: web.Request) -> web.StreamResponse:
+        given = request.headers.get("Authorization", "").removeprefix("Bearer ").encode(errors="replace")
+        if not hmac.compare_digest(given, self._key.encode()):
+            return error_response(401, "Give the key that is in OPENAI_API_KEY.")
+        try:
+            body = json.loads(await request.read())
+            asker, asked = self.askers[body["model"].rpartition(_MODEL)[2]], Chat().read(body, False)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            return error_response(400, f"The request cannot be read: {error!r}")
+        try:
+            options = {name: value for name, value in asked.options.items() if name in _SAMPLING}
+            completion = await asker.ledger.ask(asker.policy, asked.messages, asked.tools, options)
+        except Stop:
+            return error_response(400, TOO_LONG)
+        except Exception as error:
+            asker.failure = error
+            return error_response(400, "The attempt is over.")
+        return response_to(Chat(), completion, body)
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator["Relay"]:
+        app = web.Application(client_max_size=MAX_RESPONSE_BYTES)
+        app.router.add_post("/v1/chat/completions", self._complete)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True)
+        await runner.setup()
+        try:
+            await web.SockSite(runner, self._listener).start()
+            yield self
+        finally:
+            await runner.cleanup()
+
+
+async def _engine(warm: Warm, relay: Relay, task: Task, launch: Launch, user: Model | None) -> HarborEngine:
+    binding = binding_in(task.lowering.id)
+
+    def start() -> HarborEngine:
+        who, how = Who(launch.agent, relay.model, user, None, None), (binding, warm.servers, None, launch.harbor_config)
+        with ExitStack() as stack:
+            engine = HarborEngine(Setup(task.dataset, None, who, _MODEL, {}, launch.limits, warm.options, *how), stack)
+            stack.enter_context(engine.started(Compiler.for_dataset(task.dataset, None, None, engine.bind), Needs()))
+            warm.stack.push(stack.pop_all())
+        return engine
+
+    key = task.dataset.folder.path, binding, launch.agent, launch.limits, str(launch.harbor_config), id(user)
+    engine = await warm.opened(key, start)
+    await warm.entered(key, engine.ready)
+    return engine
+
+
+async def attempt(warm: Warm, task: Task, launch: Launch, policy: Policy, user: Model | None) -> Scored:
+    """Raises `Fault`."""
+    relay = await warm.entered("relay", lambda: Relay().serving())
+    engine, number = await _engine(warm, relay, task, launch, user), next(relay.numbers)
+    relay.askers[str(number)] = asker = _Asker(policy)
+    try:
+        await warm.threads.call(engine.check, task.spec)
+        lowering, made, verdict = await engine.attempt(Planned(number, task.spec, task.lowering, 0), str(number))
+    except CompendiumError as error:
+        raise Fault("trial_failed", str(error)) from None
+    finally:
+        del relay.askers[str(number)]
+    if isinstance(asker.failure, CompendiumError):
+        raise asker.failure
+    if asker.failure:
+        verdict = fault_of(asker.failure, "endpoint_failed")
+        made = made._replace(stop_reason="error", fault=verdict)
+    return Scored(task.spec, lowering, made, verdict)

@@ -1,0 +1,143 @@
+"""`compendium transcripts`: passing attempts, or the oracle's, as conversations to train on."""
+
+import json
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from compendium.errors import CompendiumError
+from compendium.models.messages import Message, as_object, calls_of, plain_calls
+from compendium.runner.grading import JUDGE_KEY_ENV
+from compendium.runner.run import run
+from compendium.spec.lowering import Lowering
+from compendium.store.journal import read_so_far
+from compendium.store.location import Location, PathLike
+from compendium.store.manifest import read_manifest
+from compendium.training.tasks import Task, Tasks
+
+_COLUMNS = ["lowering_id", "task_id", "encoding", "status", "reward", "stop_reason", "messages", "task_digest"]
+_WHOLE = (None, "stop", "user_ended", "environment_done")
+_KEPT = ("role", "content", "tool_call_id", "reasoning_content")
+
+
+def _for_training(message: Message) -> Message:
+    """Chat templates take a call's arguments as an object."""
+    kept = {name: message[name] for name in _KEPT if name in message}
+    kept |= {"reasoning_content": message["reasoning"]} if isinstance(message.get("reasoning"), str) else {}
+    calls = [
+        {"id": call.get("id", ""), "type": "function", "function": {"name": name, "arguments": as_object(arguments)}}
+        for call, (name, arguments) in zip(calls_of(message), plain_calls(message), strict=True)
+    ]
+    return kept | ({"tool_calls": calls} if calls else {})
+
+
+def _conversations(lowering: Lowering, messages: list[Message]) -> Iterator[tuple[list[Message], list[Any]]]:
+    """A step that starts afresh is a conversation of its own, as it was for the model."""
+    start, at, tools = 0, len(lowering.messages), lowering.tools
+    for step in lowering.later:
+        size = len(step["messages"])
+        at = next((n for n in range(at, len(messages)) if messages[n : n + size] == step["messages"]), len(messages))
+        if step["fresh"] and at < len(messages):
+            yield messages[start:at], tools
+            start, tools = at, []
+        at, tools = at + size, tools + [tool for tool in step["tools"] if tool not in tools]
+    yield messages[start:], tools
+
+
+def _why_not(row: Mapping[str, Any], min_reward: float) -> str | None:
+    if row["reward"] is None or row["reward"] < min_reward:
+        return "it did not pass" if row["status"] in ("graded", "extraction_error") else f"it is an {row['status']}"
+    return None if row["stop_reason"] in _WHOLE else "it was stopped at a limit"
+
+
+def _why_not_of(task: Task, row: Mapping[str, Any], messages: list[Message]) -> str | None:
+    offered = {
+        tool["function"]["name"] for step in (task.lowering._asdict(), *task.lowering.later) for tool in step["tools"]
+    }
+    calls = [call for message in messages[len(task.lowering.messages) :] for call in plain_calls(message)]
+    reasons = {
+        "its task has changed since": row["task_digest"] != task.lowering.task_digest,
+        "it calls tools that its lowering does not list": any(name not in offered for name, _ in calls),
+        "it has a malformed call": any(given.strip() not in ("", "{}") and not as_object(given) for _, given in calls),
+        "it holds no turn of the model": all(message.get("role") != "assistant" for message in messages),
+    }
+    return next((reason for reason, applies in reasons.items() if applies), None)
+
+
+def _lines(
+    tasks: Tasks, runs: Sequence[PathLike], min_reward: float, skipped: Counter[str]
+) -> Iterator[dict[str, Any]]:
+    seen: set[int] = set()
+    for folder in map(Location.of, runs):
+        manifest = read_manifest(folder, "run")
+        for batch in read_so_far(folder, None if manifest["finished"] else manifest["run_id"], [*_COLUMNS, "position"]):
+            for row in batch.sort_by("position").to_pylist():
+                if not (reason := _why_not(row, min_reward)):
+                    task, messages = tasks.find(row["lowering_id"]), json.loads(row["messages"])
+                    is_repeat = (mark := hash((row["lowering_id"], row["messages"]))) in seen
+                    reason = "it repeats another" if is_repeat else _why_not_of(task, row, messages)
+                    seen.add(mark)
+                if reason:
+                    skipped[reason] += 1
+                    continue
+                for part, tools in _conversations(task.lowering, messages):
+                    about = {name: row[name] for name in ("lowering_id", "task_id", "encoding", "reward")}
+                    yield {"messages": list(map(_for_training, part)), "tools": tools} | about
+
+
+def transcripts(
+    dataset: PathLike,
+    output: PathLike,
+    *,
+    runs: Sequence[PathLike] = (),
+    min_reward: float = 1,
+    encoding: str | Sequence[str] | None = None,
+    sandbox: str | None = None,
+    sandbox_image: str | None = None,
+    servers: Mapping[str, str] | None = None,
+    judge_model: str | None = None,
+    judge_base_url: str | None = None,
+    judge_api_key_env: str = JUDGE_KEY_ENV,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Write the passing attempts of `runs` to the new JSONL file `output`, and return the counts.
+
+    With no runs, the oracle is run, so that its tool results are real and each solution is known to pass.
+    """
+    if runs and encoding:
+        raise CompendiumError("A run's attempts keep their own encodings. Leave --encoding out.")
+    if not 0 < min_reward <= 1:
+        raise CompendiumError("--min-reward must be more than 0 and at most 1.")
+    tasks, file, skipped, count = Tasks([dataset]), Location.of(output), Counter[str](), 0
+    if file.exists():
+        raise CompendiumError(f"{file} exists. Remove it, or give -o another file.")
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="compendium-")))
+        if not runs:
+            how: dict[str, Any] = {"sandbox": sandbox, "sandbox_image": sandbox_image, "servers": servers}
+            how |= {
+                "judge_model": judge_model,
+                "judge_base_url": judge_base_url,
+                "judge_api_key_env": judge_api_key_env,
+            }
+            runs = [scratch / "run"]
+            skipped.update(
+                run(dataset, runs[0], agent="oracle", encoding=encoding, progress=progress, **how)["skipped"]
+            )
+        with (whole := scratch / "transcripts.jsonl").open("w", encoding="utf-8", errors="replace") as lines:
+            for line in _lines(tasks, runs, min_reward, skipped):
+                count += bool(lines.write(json.dumps(line, ensure_ascii=False) + "\n"))
+        if not count:
+            why = "; ".join(f"{number:,} skipped, as {reason}" for reason, number in skipped.items())
+            raise CompendiumError(f"No attempt makes a transcript: {why}. Give another run, or a lower --min-reward.")
+        with file.access():
+            if file.fs:
+                file.fs.put_file(str(whole), file.path)
+            else:
+                (final := Path(file.path)).parent.mkdir(parents=True, exist_ok=True)
+                Path(shutil.move(whole, final.with_name(f".{final.name}.partial"))).replace(final)
+    return {"output": str(file), "transcripts": count, "skipped": dict(skipped)}

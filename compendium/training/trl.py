@@ -1,0 +1,98 @@
+"""The reward and rollout functions of TRL's `GRPOTrainer`. They do not import TRL."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from compendium.compiler.targets.trainers import KEY
+from compendium.errors import CompendiumError
+from compendium.store.location import PathLike
+from compendium.training.options import runner_and_launch
+from compendium.training.policies import TokenReply, TokenRequest
+from compendium.training.rewards import Said, shared
+from compendium.training.trajectories import Trajectory
+
+__all__ = ["RewardFunction", "rollout_function"]
+_REWARD = "compendium_reward"
+_GATHER_SECONDS = 0.05
+
+
+class RewardFunction:
+    """`options` are those of `Rewards`. After our rollout function, it hands on the rewards that that found."""
+
+    __name__ = "compendium"
+
+    def __init__(self, export: PathLike, **options: Any) -> None:
+        self._rewards = shared(export, options)
+
+    def __call__(self, completions: Sequence[Said], **columns: Any) -> list[float | None]:
+        if _REWARD in columns:
+            return list(columns[_REWARD])
+        if KEY not in columns:
+            raise CompendiumError(f"The dataset has no column {KEY}. Keep it, and set remove_unused_columns=False.")
+        if any(isinstance(prompt, list) and KEY in prompt[0] for prompt in columns.get("prompts", ())):
+            raise CompendiumError("This export was made with --episodes. Give the trainer the hook's rollout_func too.")
+        return self._rewards.score(columns[KEY], completions)
+
+
+class _Batches:
+    """TRL generates for a batch, in the trainer's thread. So the turns that are waiting are taken together."""
+
+    def __init__(self, trainer: Any) -> None:
+        self._trainer, self._waiting = trainer, list[tuple[TokenRequest, asyncio.Future[TokenReply]]]()
+
+    async def generate(self, request: TokenRequest) -> TokenReply:
+        self._waiting.append((request, reply := asyncio.Future[TokenReply]()))
+        if len(self._waiting) == 1:
+            asyncio.get_running_loop().call_later(_GATHER_SECONDS, self._generate_all)
+        return await reply
+
+    def _generate_all(self) -> None:
+        taken, self._waiting = [one for one in self._waiting if not one[1].done()], []
+        try:
+            prompts = [request.prompt_ids for request, _ in taken]
+            made, logprobs, *_ = self._trainer._generate_single_turn(prompts, None, {}, 1) if taken else ([], None)
+        except Exception as error:
+            for _, reply in taken:
+                reply.set_exception(error)
+            return
+        for at, (request, reply) in enumerate(taken):
+            ids = made[at][: request.sampling["max_tokens"]]
+            finish = "stop" if ids and ids[-1] in request.stop_ids else "length"
+            reply.set_result(TokenReply(ids, logprobs and logprobs[at][: len(ids)], finish))
+
+
+def _columns(batch: list[Trajectory], filler: int) -> dict[str, Any]:
+    """TRL takes one sequence for each attempt, and a token or more also for a masked one."""
+    last = [one.sequences[-1] if one.sequences else None for one in batch]
+    logprobs = [one.logprobs if one else [0.0] for one in last]
+    return {
+        "prompt_ids": [one.prompt_ids if one else [filler] for one in last],
+        "completion_ids": [one.response_ids if one else [filler] for one in last],
+        "env_mask": [one.loss_mask if one else [0] for one in last],
+        "logprobs": None if None in logprobs else logprobs,
+        _REWARD: [one.reward for one in batch],
+    }
+
+
+def rollout_function(export: PathLike, **options: Any) -> Callable[[list[Any], Any], dict[str, Any]]:
+    """`options` are those of `Rewards`, `TrajectoryRunner` and `Launch`."""
+
+    def rollout(prompts: list[Any], trainer: Any) -> dict[str, Any]:
+        if not all(isinstance(prompt, list) and KEY in prompt[0] for prompt in prompts):
+            raise CompendiumError("A rollout function needs an export that was made with --episodes. Lower it again.")
+        own = {"generate": _Batches(trainer).generate, "max_response_tokens": trainer.args.max_completion_length}
+        given = {"template_options": trainer.args.chat_template_kwargs} | options
+        runner, launch = runner_and_launch(export, trainer.processing_class, given, own)
+        work = runner.run([prompt[0][KEY] for prompt in prompts], launch)
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            batch = asyncio.run(work)
+        else:  # A notebook's own loop is in the way.
+            with ThreadPoolExecutor(1) as thread:
+                batch = thread.submit(asyncio.run, work).result()
+        return _columns(batch, getattr(trainer.processing_class, "tokenizer", trainer.processing_class).eos_token_id)
+
+    return rollout

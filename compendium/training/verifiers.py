@@ -1,0 +1,54 @@
+"""The classes of a verifiers taskset. An export's hook adds the one that names the export."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import verifiers.v1 as vf
+
+from compendium.compiler.targets.trainers import KEY, PROMPTS
+from compendium.store.location import Location
+from compendium.store.tables import read_shard
+from compendium.training.admission import require_refusal
+from compendium.training.rewards import shared
+
+__all__ = ["Config", "Task", "load"]
+
+
+class Data(vf.TaskData):  # type: ignore[misc]
+    """It is written whole into every trace, so it holds a key and no gold."""
+
+    compendium_key: str
+    export: str
+
+
+class TaskConfig(vf.TaskConfig):  # type: ignore[misc]
+    options: dict[str, Any] = {}  # noqa: RUF012
+    """Those of `Rewards`."""
+
+
+class Task(vf.Task[Data, vf.State, TaskConfig]):  # type: ignore[misc]
+    @vf.reward(weight=1.0)  # type: ignore[untyped-decorator]
+    async def compendium(self, trace: vf.Trace) -> float | None:
+        """A fault raises, so the trace records an error and no reward."""
+        require_refusal(
+            self.config.options.get("on_fault"), "A verifiers reward", ": a fault is already an error there"
+        )
+        said = trace.assistant_messages  # `last_reply` is stripped, and a code's indent or a constraint can mind that.
+        text = (said[-1].content or "") if said and trace.root_reply is None else trace.last_reply
+        rewards = shared(self.data.export, self.config.options)
+        return (await rewards.score_async([self.data.compendium_key], [text]))[0]
+
+
+class Config(vf.TasksetConfig):  # type: ignore[misc]
+    task: TaskConfig = TaskConfig()
+
+
+def load(export: Path, config: Config) -> Iterator[Task]:
+    rows = (row for batch in read_shard(Location.of(export / PROMPTS)) for row in batch.to_pylist())
+    for number, row in enumerate(rows):
+        prompt, id = row["prompt"], row[KEY].partition("@")[0]
+        system = prompt.pop(0)["content"] if len(prompt) > 1 and prompt[0]["role"] == "system" else None
+        asked = prompt[0]["content"] if [message["role"] for message in prompt] == ["user"] else prompt
+        about = {"idx": number, "id": id, "name": id, "prompt": asked, "system_prompt": system}
+        yield Task(Data(**about, compendium_key=row[KEY], export=str(export)), config.task)
