@@ -1,6 +1,6 @@
 """A trainer's batch of math replies through the verl hook, beside math-verify in a pool of processes, by the clock.
 
-The batch is MATH-500's worked solutions, golds and near misses, each made distinct, and ten towers of powers. math-verify
+The batch is MATH-500's worked solutions, golds and near misses, each made distinct, and ten towers of powers. The peer
 keeps its own limit of 5 s. Imports and the start of workers are left out on both sides.
 """
 
