@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any, NamedTuple, Protocol
 
 from compendium.environments.world import World
 from compendium.grading.context import Fault
-from compendium.models.endpoint import EndpointError
+from compendium.models.endpoint import EndpointError, OnWait
 from compendium.models.messages import Completion, Message
 
 NOT_MADE = "Error: the attempt has reached a limit, and this call was not made."
@@ -37,7 +37,7 @@ class Refused(Fault):
 
 class Policy(Protocol):
     async def complete(
-        self, messages: list[Message], tools: list[Any], options: Mapping[str, Any] | None, on_retry: Callable[[], None]
+        self, messages: list[Message], tools: list[Any], options: Mapping[str, Any] | None, on_wait: OnWait
     ) -> Completion: ...
 
 
@@ -74,17 +74,18 @@ class Ledger:
         self, policy: Policy, messages: list[Message], tools: list[Any], options: Mapping[str, Any] | None = None
     ) -> Completion:
         self.check()
-        asked, retries = time.monotonic(), self.retries
+        asked, has_waited = time.monotonic(), False
         clock = asyncio.timeout(self.seconds_left()) if self.limits.max_seconds else None
 
-        def on_retry() -> None:  # An endpoint's outage must not use up the agent's time, and so become its score.
-            self.retries += 1
+        def on_wait(is_retry: bool) -> None:  # An outage must not use up the agent's time, and so become its score.
+            nonlocal has_waited
+            self.retries, has_waited = self.retries + is_retry, True
             if clock:
                 clock.reschedule(None)
 
         try:
             async with clock or nullcontext():
-                completion = await policy.complete(messages, tools, options, on_retry)
+                completion = await policy.complete(messages, tools, options, on_wait)
         except TimeoutError:
             if not self.turns:  # Nothing shows that the endpoint works.
                 raise Fault("endpoint_failed", "no reply came within --max-seconds") from None
@@ -95,7 +96,7 @@ class Ledger:
                 raise Stop("context_length" if error.refused == "length" else "content_filter") from None
             reason = "prompt_too_long" if error.refused == "length" else "endpoint_failed"
             raise (Refused if error.refused else Fault)(reason, str(error)) from None
-        if self.retries > retries:
+        if has_waited:
             self.forgive(asked)
         self._count(messages, completion)
         return completion

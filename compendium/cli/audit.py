@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from compendium.cli.flags import add_dataset, add_judge, add_output, add_sandbox, add_servers, listed
+from compendium.cli.flags import add_dataset, add_engine, add_judge, add_output, add_sandbox, add_servers, listed
 from compendium.cli.output import count
 from compendium.errors import clip
 
@@ -11,6 +11,7 @@ from compendium.errors import clip
 def add_arguments(parser: ArgumentParser) -> None:
     add_dataset(parser)
     add_output(parser, "DIR", required=False)
+    add_engine(parser)
     several: dict[str, Any] = {"nargs": "+", "action": "extend"}
     parser.add_argument(
         "--against", metavar="DATASET", help="datasets that no task may repeat, such as a test set", **several

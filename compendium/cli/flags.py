@@ -77,3 +77,9 @@ class _Server(Action):
 def add_servers(parser: Any) -> None:
     about = "where a task's MCP or OpenEnv server is. It may be given several times"
     parser.add_argument("--server", dest="servers", action=_Server, metavar="NAME=URL", help=about)
+
+
+def add_engine(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--engine", choices=("local", "ray"), help="this machine's cores (the default), or a Ray cluster"
+    )

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from compendium.cli.flags import add_dataset, add_grading, add_output
+from compendium.cli.flags import add_dataset, add_engine, add_grading, add_output
 from compendium.cli.output import count, outcome, share
 
 
@@ -13,6 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "responses", metavar="RESPONSES|RUN", help="JSONL with task_id or source_row, encoding and response; or a run"
     )
     add_output(parser, "RUN")
+    add_engine(parser)
     parser.add_argument("--encoding", metavar="NAME", help="for the lines that name none")
     parser.add_argument("--concurrency", type=int, metavar="N", help="gradings in flight (default: 64)")
     parser.add_argument("--retries", type=int, metavar="N", help="for one request to a judge (default: 7)")

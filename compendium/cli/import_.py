@@ -3,7 +3,7 @@
 from argparse import Action, ArgumentParser
 from typing import Any
 
-from compendium.cli.flags import add_output
+from compendium.cli.flags import add_engine, add_output
 from compendium.cli.output import count
 from compendium.resources import bundled_importers
 
@@ -26,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a file, folder, glob, URL or hf://OWNER/NAME: JSONL, JSON, CSV, TSV, xlsx, Parquet, YAML",
     )
     add_output(parser, "DATASET", required=False)
+    add_engine(parser)
     parser.add_argument("--preview", action="store_true", help="show the first rows beside their specs; write nothing")
     parser.add_argument("--set", dest="options", action=_Option, metavar="NAME=VALUE", help="an option of the recipe")
     parser.add_argument(

@@ -36,11 +36,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--concurrency", type=int, metavar="N", help="attempts in flight (default: 64, or 4 in Harbor's containers)"
     )
-    parser.add_argument("--engine", choices=("local", "harbor"), help="what runs the attempts (default: local)")
+    parser.add_argument("--engine", choices=("local", "harbor", "ray"), help="what runs the attempts (default: local)")
     parser.add_argument("--harbor-config", metavar="FILE", help="settings for each of Harbor's trials, as YAML")
     model = parser.add_argument_group("the model")
     model.add_argument("--model", metavar="NAME")
-    model.add_argument("--base-url", metavar="URL", help="such as http://127.0.0.1:8000/v1")
+    model.add_argument(
+        "--base-url",
+        action="append",
+        metavar="URL",
+        help="such as http://127.0.0.1:8000/v1. Give it once for each replica",
+    )
     model.add_argument("--api", choices=("chat", "responses", "anthropic"), help="what it speaks (default: chat)")
     model.add_argument(
         "--api-key-env", metavar="VAR", help="the key's variable (default: OPENAI_API_KEY, or ANTHROPIC_API_KEY)"
@@ -52,6 +57,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     model.add_argument("--extra-body", type=_json_object, metavar="JSON", help="more fields for every request")
     model.add_argument("--timeout", type=float, metavar="SECONDS", help="for one request (default: 600)")
     model.add_argument("--retries", type=int, metavar="N", help="for one request (default: 7)")
+    model.add_argument("--requests-per-minute", type=float, metavar="N", help="of the whole run, retries included")
+    model.add_argument("--max-total-tokens", type=int, metavar="N", help="start no attempt once the run has used these")
     limits = parser.add_argument_group("limits of one attempt")
     limits.add_argument("--max-turns", type=int, metavar="N", help="replies of the model (default: 50 times its steps)")
     limits.add_argument("--max-attempt-tokens", type=int, metavar="N", help="read and written, over all turns")
@@ -72,7 +79,13 @@ def describe(result: dict[str, Any]) -> str:
         lines.append(f"  bindings: {', '.join(places)}")
     if result["resumed"]:
         lines.append(f"  {result['resumed']:,} were done already")
+    if result["left"]:
+        lines.append(f"  UNFINISHED: the tokens are spent, and {result['left']:,} are left. Raise --max-total-tokens.")
     if result["statuses"]["infra_error"]:
         lines.append("  Run the same command again to make the infra_error attempts anew.")
         lines.append("  If only their grading failed, `compendium grade DATASET RUN` needs no call to the model.")
     return "\n".join(lines)
+
+
+def has_findings(result: dict[str, Any]) -> bool:
+    return bool(result["left"])

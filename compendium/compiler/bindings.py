@@ -69,6 +69,10 @@ def cheapest(spec: TaskSpec) -> str:
     return next(name for name in BINDINGS if name != "simulator" and all(name in able for able in wants))
 
 
+def bound(asked: str | None, spec: TaskSpec) -> str:
+    return asked or cheapest(spec)
+
+
 def unmet(spec: TaskSpec, binding: str) -> list[str]:
     """Every reason why the task cannot work in `binding`, on any machine."""
     needs, private = spec.requirements, spec.private

@@ -1,17 +1,15 @@
 """`compendium lower`: a dataset becomes an export."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from compendium.compiler.bindings import cheapest, check_name
-from compendium.compiler.lowering import Compiler, Refusal, nothing_to_lower
+from compendium.compiler.bindings import bound, check_name
+from compendium.compiler.lowering import Compiler, nothing_to_lower
 from compendium.compiler.targets import TARGETS, ExportJob, target_named
 from compendium.errors import CompendiumError
 from compendium.progress import progress_bar
-from compendium.spec.lowering import Lowering
-from compendium.spec.task import TaskSpec
 from compendium.store.dataset import Dataset
 from compendium.store.location import Location, PathLike
 from compendium.store.manifest import new_manifest, write_manifest
@@ -49,21 +47,11 @@ def lower(
         source.require_private(f"lowered to {target}")
     if target == "harbor":
         base_image = base_image or (source.export or {}).get("base_image")
-    compiler = Compiler.for_dataset(source, encoding, words, lambda spec: binding or cheapest(spec), vary, epoch)
-    written: Counter[str] = Counter()
-    skipped: Counter[str] = Counter()
-
-    def lowerings(why_not: Refusal | None) -> Iterator[tuple[TaskSpec, Lowering]]:
-        with progress_bar(progress, "specs", source.manifest["specs"]) as bar:
-            for spec in source.specs():
-                for lowering in compiler.lowerings(spec, skipped, why_not):
-                    written[lowering.encoding] += 1
-                    yield spec, lowering
-                bar.update()
-
+    compiler = Compiler.for_dataset(source, encoding, words, partial(bound, binding), vary, epoch)
     with staged(folder, "export") as stage:
-        name, digest = source.manifest["name"], source.manifest.get("digest", "")
-        about = write(ExportJob(Path(stage.path), name, digest, compiler, lowerings, base_image, episodes))
+        with progress_bar(progress, "specs", source.manifest["specs"]) as bar:
+            about = write(job := ExportJob(Path(stage.path), source, compiler, base_image, episodes, bar.update))
+        written, skipped = job.written, job.skipped
         if not written:
             raise nothing_to_lower(source, skipped)
         source.copy_to(stage / "dataset")

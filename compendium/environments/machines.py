@@ -5,7 +5,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Protocol
+from typing import Any, Protocol
 
 from compendium.grading.context import Fault
 from compendium.grading.machines import Machine, Room
@@ -50,7 +50,11 @@ class Hosts:
     """Each host is opened and tried when it is first asked for."""
 
     def __init__(self, preferred: str | None, image: str | None, private: Iterable[str]) -> None:
-        self.image, self.private = image, tuple(map(os.path.realpath, (*private, os.path.expanduser("~"))))
+        self.image, self.private = (
+            image,
+            tuple(dict.fromkeys(map(os.path.realpath, (*private, os.path.expanduser("~"))))),
+        )
+        self._preferred = preferred
         self.real = [preferred] if preferred else ["docker"] if image else ["bubblewrap", "docker"]
         """The sandboxes to try, cheapest first."""
         self.is_named = bool(preferred or image)
@@ -60,6 +64,10 @@ class Hosts:
         self._lock = threading.RLock()
         # Tests have a time limit, which more of them at once would make a matter of luck.
         self._slots = threading.BoundedSemaphore(max(4, 2 * (os.cpu_count() or 1)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has nothing open."""
+        return Hosts, (self._preferred, self.image, self.private)
 
     def _host(self, name: str) -> Host | str:
         with self._lock:

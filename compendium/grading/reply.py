@@ -12,7 +12,7 @@ MAX_REPLY_CHARS = 4_000_000
 
 _THINK_TAG = re.compile(r"<(/?)think>")
 # Replies decoded from token ids often keep the token that ended them.
-_END_TOKEN = re.compile(r"<(?:\|(?:im_end|eot_id|endoftext|end_of_text|end|return)\||/s|eos|end_of_turn)>\s*$")
+END_TOKEN = re.compile(r"<(?:\|(?:im_end|eot_id|endoftext|end_of_text|end|return)\||/s|eos|end_of_turn)>\s*$")
 
 
 class Reply(NamedTuple):
@@ -41,7 +41,7 @@ class NoAnswer(NamedTuple):
 
 def visible(text: str) -> str:
     """`text` without reasoning: what is in a think block, after an unclosed one, or before a lone closing tag."""
-    if end := _END_TOKEN.search(text, max(0, len(text) - 40)):
+    if end := END_TOKEN.search(text, max(0, len(text) - 40)):
         text = text[: end.start()]
     if "think>" not in text:
         return text

@@ -1,8 +1,8 @@
 """Applies a recipe to the rows of one file. Every row comes back, as a spec or as a rejection."""
 
 import re
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
@@ -20,7 +20,6 @@ from compendium.ingest.drafts import functions_of
 from compendium.ingest.expressions import evaluate
 from compendium.ingest.golds import GoldReader
 from compendium.ingest.joins import joined
-from compendium.ingest.parallel import on_every_core
 from compendium.ingest.readers import Layout, Row, read_rows
 from compendium.ingest.readers.rows import no_column
 from compendium.ingest.recipe import Recipe, SourceRecipe, VerifierRecipe
@@ -33,7 +32,7 @@ from compendium.spec.record import canonical_json
 from compendium.spec.task import Rejection, Source, TaskSpec
 from compendium.store.location import Location
 
-_ROWS_SEARCHED_FOR_COLUMNS = _ROWS_BEFORE_WORKERS = 1_000
+_ROWS_SEARCHED_FOR_COLUMNS = 1_000
 
 
 @dataclass(frozen=True)
@@ -69,23 +68,6 @@ class Importer:
     """Where the files that rows refer to are, if not beside their own."""
 
     options: Mapping[str, str | None] = field(default_factory=dict)
-
-    def records(
-        self, file: SourceFile, id_prefix: str, origin: Mapping[str, Any], names: set[str]
-    ) -> Generator[TaskSpec | Rejection, None, None]:
-        """`names` has the ids that earlier tasks chose for themselves, and gets those of this file."""
-        convert, rows = Converter(self, file, id_prefix, origin), enumerate(self.rows(file))
-        # Without a builder, a row takes less time to convert than to hand over.
-        rest = on_every_core(convert, rows) if self.recipe.builder else (convert(row) for row in rows)
-        with closing(rest):
-            for number, record in enumerate(chain(map(convert, islice(rows, _ROWS_BEFORE_WORKERS)), rest)):
-                if isinstance(record, TaskSpec) and record.id in names:
-                    detail = f"an earlier task is named {record.id.removeprefix(f'{id_prefix}-')!r} too"
-                    source = Source(**origin, row=number)
-                    record = Rejection(source=source, reason="duplicate", detail=detail, row=record.private.row or "")
-                elif isinstance(record, TaskSpec) and (self.recipe.builder == "harbor" or not _is_numbered(record)):
-                    names.add(record.id)
-                yield record
 
     def record(self, id_prefix: str, source: Source, row: Row, golds: GoldReader, beside: Beside) -> TaskSpec:
         variables, id = self._variables(row, golds.file, beside), f"{id_prefix}-{source.row:06d}"
@@ -191,10 +173,6 @@ class Importer:
     def _tags(self, variables: Mapping[str, Any]) -> tuple[str, ...]:
         values = ((name, slug(_text("tag", value, variables))) for name, value in self.recipe.row_tags.items())
         return (*self.recipe.tags, *(f"{name}:{value}" for name, value in values if value))
-
-
-def _is_numbered(spec: TaskSpec) -> bool:
-    return spec.id.endswith(f"-{spec.source.row or 0:06d}")
 
 
 @dataclass

@@ -1,10 +1,10 @@
 """`compendium import`: a corpus becomes a dataset."""
 
+import json
 import os
 import re
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
-from itertools import islice
 from typing import Any, get_args
 
 from compendium.errors import CompendiumError, require_positive
@@ -12,18 +12,20 @@ from compendium.grading.registry import RegistryError
 from compendium.grading.verifiers import VERIFIERS
 from compendium.ingest.cells import slug
 from compendium.ingest.choices import GoldForm
-from compendium.ingest.engine import Column, Importer
+from compendium.ingest.converting import Made, converted
+from compendium.ingest.engine import Column, Converter, Importer
 from compendium.ingest.hub import Corpus, is_on_hub
 from compendium.ingest.readers import Layout
 from compendium.ingest.recipe import Recipe, load_recipe
 from compendium.ingest.recognition import AUTO, LIKELY_FILES, propose, recognised
 from compendium.ingest.sources import SourceFile, source_files, split_in
 from compendium.progress import progress_bar
+from compendium.spec.private import Private
 from compendium.spec.public import AnswerKind
-from compendium.spec.task import Rejection, TaskSpec
-from compendium.store.dataset import DatasetWriter
+from compendium.store.dataset import DatasetWriter, Stored
 from compendium.store.location import Location, PathLike, without_secrets
 from compendium.store.output import staged
+from compendium.workers import EngineName
 
 DEFERRED = "unsupported_environment"
 """The reason of a row that would be a task, given what it names as missing."""
@@ -100,6 +102,7 @@ def import_corpus(
     revision: str | None = None,
     options: Mapping[str, str] | None = None,
     preview: bool = False,
+    engine: EngineName = "local",
     progress: bool = False,
 ) -> dict[str, Any]:
     """Turn each row of `source` into a spec or a rejection, write them to `output`, and return the counts.
@@ -123,13 +126,13 @@ def import_corpus(
         importer = known
         tally.notes.append(f"it was read by the importer {known}")
     named = {"prompt": prompt, "answer": answer, "choices": choices}
-    importer_name, engine = prepared(importer, named, options, kind, charset, sheet, decimal, gold_form, data)
-    recipe, limit = engine.recipe, limit or (_PREVIEWED if preview else None)
+    importer_name, reader = prepared(importer, named, options, kind, charset, sheet, decimal, gold_form, data)
+    recipe, limit = reader.recipe, limit or (_PREVIEWED if preview else None)
     family = name or (corpus.repo.partition("/")[2] if corpus else importer_name if recipe.dataset else None)
     name, license = name or (corpus.repo if corpus else recipe.dataset), license or (corpus.license if corpus else None)
     files: list[dict[str, Any]] = []
 
-    def records(name: str | None) -> Generator[TaskSpec | Rejection, None, None]:
+    def records(name: str | None) -> Generator[Stored, None, None]:
         names: set[str] = set()
         with closing(files_of(corpus or source, recipe.file_names)) as found:
             for file in found:
@@ -137,17 +140,18 @@ def import_corpus(
                 origin, before = origin_of(file, name, importer_name, recipe, license), tally.rows
                 offset = sum(one["rows"] for one in files if one["split"] == origin["split"]) if corpus else None
                 stem = file.stem.removesuffix("task.toml").rstrip("/") or name
-                with closing(engine.records(file, tally.id_prefix(family, stem), origin, names)) as made:
-                    for record in islice(made, limit and limit - before):
-                        tally.add(record)
-                        yield record
+                convert = Converter(reader, file, tally.id_prefix(family, stem), origin)
+                with closing(converted(convert, limit and limit - before, names, engine)) as made:
+                    for one in made:
+                        tally.add(one)
+                        yield one.record
                 files.append(origin | {"rows": tally.rows - before} | ({"offset": offset} if corpus else {}))
                 tally.notes += file.notes
                 if tally.rows == limit:
                     return
 
     if preview or output is None:
-        return {"preview": [record.model_dump(mode="json") for record in records(name)], "notes": tally.notes}
+        return {"preview": list(map(_previewed, records(name))), "notes": tally.notes}
     with staged(folder := Location.of(output), "dataset") as stage, progress_bar(progress, "rows", limit) as bar:
         writer = DatasetWriter(stage)
         with closing(records(name)) as made:
@@ -171,6 +175,15 @@ def import_corpus(
     }
 
 
+def _previewed(record: Stored) -> dict[str, Any]:
+    row = {name: value for name, value in json.loads(record.line).items() if name != "source_row"}
+    return (
+        row
+        if record.is_rejection
+        else row | {"private": Private.model_validate_json(row["private"]).model_dump(mode="json")}
+    )
+
+
 class _Tally:
     """What an import has met so far."""
 
@@ -181,14 +194,14 @@ class _Tally:
         self._asked: set[int] = set()
         self._prefixes: set[str] = set()
 
-    def add(self, record: Any) -> None:
+    def add(self, made: Made) -> None:
         self.rows += 1
-        if isinstance(record, Rejection):
-            self.examples.setdefault(record.reason, f"{record.source.file}, {record.detail}")
+        record, asked, _ = made
+        if record.is_rejection:
+            self.examples.setdefault(record.name, record.about)
             return
-        asked = hash((record.steps, record.requirements))
         if asked in self._asked and not self.repeats:
-            self.notes.append(f"some tasks repeat an earlier one, the first being {record.id}; all were kept")
+            self.notes.append(f"some tasks repeat an earlier one, the first being {record.name}; all were kept")
         self.repeats += asked in self._asked
         self._asked.add(asked)
 

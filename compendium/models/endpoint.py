@@ -6,7 +6,7 @@ import random
 import re
 import time
 import urllib.request
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, Self, TypeVar
@@ -16,9 +16,12 @@ import orjson
 from yarl import URL
 
 from compendium.errors import CompendiumError, clip
+from compendium.models.pacing import Replica, Throttle, least_busy
 from compendium.store.location import without_secrets
 
 T = TypeVar("T")
+OnWait = Callable[[bool], None]
+"""Is told that a request has to wait through no doing of the agent, and whether that is for a retry."""
 
 MAX_RESPONSE_BYTES = 64 << 20
 _FIRST_WAIT, _LONGEST_WAIT, _LONGEST_RETRY_AFTER = 0.2, 30.0, 600.0
@@ -74,19 +77,35 @@ def endpoint_url(base_url: str, route: str) -> URL:
     raise CompendiumError(f"{without_secrets(base_url)!r} is not a base URL. Give one like http://127.0.0.1:8000/v1.")
 
 
+def _proxy_for(url: URL) -> str | None:
+    """Asked once: aiohttp's own lookup costs a thread hop on every request."""
+    direct = url.host in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(url.host or "")
+    return None if direct else urllib.request.getproxies().get(url.scheme)
+
+
 class Endpoint:
     def __init__(
-        self, url: URL, key: str | None, key_name: str, headers: Mapping[str, str], *, timeout: float, retries: int
+        self,
+        urls: Sequence[URL],
+        key: str | None,
+        key_name: str,
+        headers: Mapping[str, str],
+        *,
+        timeout: float,
+        retries: int,
     ) -> None:
+        """`urls` are replicas of one server."""
+        url = urls[0]
         if key and not re.fullmatch(r"[!-~]+", key):
             raise CompendiumError(f"${key_name} holds a space or a character that no key has. Set it again.")
         self.url, self.key, self.key_name, self.timeout, self.retries = url, key, key_name, timeout, retries
         self._headers = {name: value for name, value in headers.items() if not (url.user and name == "Authorization")}
-        self.label = without_secrets(str(url))
+        self.label = ", ".join(without_secrets(str(one)) for one in urls)
         self.reached = self.worked = False
-        # Asked once: aiohttp's own lookup costs a thread hop on every request.
-        direct = url.host in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(url.host or "")
-        self._proxy = None if direct else urllib.request.getproxies().get(url.scheme)
+        self.replicas, self.throttle = [Replica(one, _proxy_for(one)) for one in urls], Throttle()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_session"}
 
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
@@ -100,36 +119,54 @@ class Endpoint:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
-    async def post(self, request: dict[str, Any], parse: Callable[[Any], T], on_retry: Callable[[], None] | None) -> T:
+    async def post(self, request: dict[str, Any], parse: Callable[[Any], T], on_wait: OnWait | None) -> T:
         """The parsed reply. Raises `EndpointError`, or `CompendiumError` to stop the run."""
-        body, retries = orjson.dumps(request), 0
+        body, tried = orjson.dumps(request), list[Replica]()
         while True:
+            if not self.throttle.enter_at_once():
+                if on_wait:
+                    on_wait(False)
+                await self.throttle.enter()
+            tried.append(replica := least_busy(self.replicas, tried))
+            # A retry is a round of all the replicas, so that a dead one uses none up.
+            retries, is_last_of_round = (len(tried) - 1) // len(self.replicas), not len(tried) % len(self.replicas)
             try:
-                return await self._once(body, parse)
+                return await self._once(replica, body, parse, is_last_of_round)
             except _Failure as failure:
-                if failure.wait is None or failure.wait > _LONGEST_RETRY_AFTER or retries >= self.retries:
+                is_over = is_last_of_round and (retries >= self.retries or (failure.wait or 0) > _LONGEST_RETRY_AFTER)
+                if failure.wait is None or is_over:
                     raise EndpointError(self._quoted(failure), failure.refused) from None
-                if on_retry:
-                    on_retry()
-                backoff = min(_FIRST_WAIT * 2 ** min(retries, 20), _LONGEST_WAIT)
-                # Jitter, so that attempts which failed together do not come back together.
-                await asyncio.sleep(max(failure.wait, backoff / 2) + random.random() * backoff / 2)
-                retries += 1
+                replica.failed()
+                if on_wait:
+                    on_wait(True)
+                if is_last_of_round:
+                    backoff = min(_FIRST_WAIT * 2 ** min(retries, 20), _LONGEST_WAIT)
+                    # Jitter, so that attempts which failed together do not come back together.
+                    await asyncio.sleep(max(failure.wait, backoff / 2) + random.random() * backoff / 2)
 
-    async def _once(self, body: bytes, parse: Callable[[Any], T]) -> T:
+    async def _once(self, replica: Replica, body: bytes, parse: Callable[[Any], T], is_last: bool) -> T:
+        status = None
+        replica.in_flight, replica.requests = replica.in_flight + 1, replica.requests + 1
         try:
-            async with self._session.post(self.url, data=body, allow_redirects=False, proxy=self._proxy) as response:
-                self.reached = True
+            async with self._session.post(
+                replica.url, data=body, allow_redirects=False, proxy=replica.proxy
+            ) as response:
+                self.reached, status = True, response.status
                 data = await _read(response)
         except (aiohttp.ClientError, TimeoutError, OSError) as error:
             unreachable = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientResponseError)
-            if not self.reached and isinstance(error, unreachable):
+            if is_last and not self.reached and isinstance(error, unreachable):
                 raise CompendiumError(
                     f"Cannot reach {self.label}: {self._quoted(error)}. Check the base URL, and that the server is up."
                 ) from None
             raise _Failure(
                 f"no reply in {self.timeout:g} s" if isinstance(error, TimeoutError) else repr(error)
             ) from None
+        finally:
+            replica.in_flight -= 1
+            self.throttle.leave(status)
+        if status in (404, 405) and not is_last:  # Something else has that replica's address, or it has no model yet.
+            raise _Failure(f"HTTP {status}")
         if response.status != 200:
             raise self._refusal(response, data.decode(errors="replace"))
         try:
@@ -138,7 +175,7 @@ class Endpoint:
             if not self.worked and response.content_type == "text/html":
                 raise CompendiumError(f"{self.label} is a web page, not a model. Check the base URL.") from None
             raise _Failure(f"{error}: {self._quoted(data[:2000].decode(errors='replace'))}") from None
-        self.worked = True
+        self.worked, replica.failures, replica.rests_until = True, 0, 0
         return reply
 
     def _refusal(self, response: aiohttp.ClientResponse, text: str) -> Exception:
@@ -163,7 +200,8 @@ class Endpoint:
     def _quoted(self, said: object) -> str:
         """Servers and libraries echo keys in their errors."""
         text = str(said)
-        for secret in (self.key, self.url.password, *(value for value in self.url.query.values() if len(value) > 11)):
+        in_queries = (value for one in self.replicas for value in one.url.query.values() if len(value) > 11)
+        for secret in (self.key, *(one.url.password for one in self.replicas), *in_queries):
             text = text.replace(secret, "[secret]") if secret and len(secret) > 3 else text
         return clip(text, 300)
 

@@ -1,13 +1,15 @@
 """A model at an endpoint, in any of three APIs."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from yarl import URL
+
 from compendium.errors import CompendiumError
 from compendium.models import anthropic, chat, responses
-from compendium.models.endpoint import Endpoint, EndpointError, endpoint_url
+from compendium.models.endpoint import Endpoint, EndpointError, OnWait, endpoint_url
 from compendium.models.messages import Completion, Message
 
 APIS: dict[str, Any] = {"chat": chat, "responses": responses, "anthropic": anthropic}
@@ -37,13 +39,13 @@ class Model:
         messages: list[Message],
         tools: list[Any],
         options: Mapping[str, Any] | None = None,
-        on_retry: Callable[[], None] | None = None,
+        on_wait: OnWait | None = None,
     ) -> Completion:
         """`options` are the agent's own, in the chat API's words. The launch's sampling outranks them."""
         while True:
             body = self.request(messages, tools, options or {})
             try:
-                completion: Completion = await self.endpoint.post(body, APIS[self.api].parse, on_retry)
+                completion: Completion = await self.endpoint.post(body, APIS[self.api].parse, on_wait)
                 return completion
             except EndpointError as error:
                 if self.api == "chat" and error.refused == "request":
@@ -52,9 +54,16 @@ class Model:
                     raise
 
 
+def _url_of(base_url: str, api: str) -> URL:
+    url = endpoint_url(base_url, APIS[api].ROUTE)
+    if api == "anthropic" and not url.path.endswith("/v1/messages"):  # Its SDK's base URL leaves the version out.
+        return url.with_path(url.path.removesuffix("/messages") + "/v1/messages").with_query(url.query)
+    return url
+
+
 def model_at(
     name: str,
-    base_url: str,
+    base_url: str | Sequence[str],
     key_env: str,
     needs_key: bool,
     sampling: Mapping[str, Any],
@@ -66,11 +75,9 @@ def model_at(
     key = os.environ.get(key_env, "").strip()
     if needs_key and not key:  # It is not quoted, in case the key itself was given.
         raise CompendiumError("The variable that the key's option names is not set. Give its name, not the key.")
-    url = endpoint_url(base_url, APIS[api].ROUTE)
-    if api == "anthropic" and not url.path.endswith("/v1/messages"):  # Its SDK's base URL leaves the version out.
-        url = url.with_path(url.path.removesuffix("/messages") + "/v1/messages").with_query(url.query)
-    endpoint = Endpoint(url, key or None, key_env, APIS[api].headers(key), timeout=timeout, retries=retries)
-    is_new = api == "chat" and (url.host == "api.openai.com" or "reasoning_effort" in sampling)
+    urls = [_url_of(one, api) for one in dict.fromkeys([base_url] if isinstance(base_url, str) else base_url)]
+    endpoint = Endpoint(urls, key or None, key_env, APIS[api].headers(key), timeout=timeout, retries=retries)
+    is_new = api == "chat" and (urls[0].host == "api.openai.com" or "reasoning_effort" in sampling)
     return Model(endpoint, name, sampling, api, {_NEW_LIMIT} if is_new else set())
 
 

@@ -47,6 +47,9 @@ class Setup(NamedTuple):
     concurrency: int | None
     harbor_config: PathLike | None
 
+    def anew(self) -> "Setup":
+        return self._replace(grading=self.grading.anew())
+
 
 class Engine(Protocol):
     used: set[str]
@@ -72,7 +75,12 @@ class Engine(Protocol):
 
 
 ENGINES: Registry[Callable[[Setup, ExitStack], Engine]] = Registry(
-    "engine", {"local": "compendium.runner.engines:LocalEngine", "harbor": "compendium.harbor.engine:HarborEngine"}
+    "engine",
+    {
+        "local": f"{__name__}:LocalEngine",
+        "ray": f"{__name__}:LocalEngine",
+        "harbor": "compendium.harbor.engine:HarborEngine",
+    },
 )
 
 

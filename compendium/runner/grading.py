@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from compendium.environments.machines import Hosts
@@ -50,6 +51,12 @@ class Needs:
             if tools.served_by == "mcp" and "command" in spec.private.seeds.get(tools.name, Seed()).settings:
                 self.services.setdefault("sandbox", spec.id)
 
+    def require(self, judge: Model | None) -> None:
+        for library, task in self.libraries.items():
+            if problem := why_missing([library]):
+                raise CompendiumError(f"Task {task!r} cannot be graded: {problem}")
+        self.require_judge(judge)
+
     def require_judge(self, judge: Model | None) -> None:
         if "judge" in self.services and not judge:
             raise CompendiumError(
@@ -76,6 +83,10 @@ class GradingOptions:
         """No sandbox sees the dataset or the `private` folders."""
         named, hidden = sandbox_named(binding), [folder.path for folder in (dataset.folder, *private)]
         return cls(sandbox or named, judge, Hosts(named or sandbox, image, hidden))
+
+    def anew(self) -> "GradingOptions":
+        """Hosts that have been closed do not open again."""
+        return replace(self, hosts=copy(self.hosts))
 
 
 class Grading:
@@ -105,10 +116,7 @@ class Grading:
 @contextmanager
 def grading(options: GradingOptions, needs: Needs, threads: int) -> Iterator[Grading]:
     """Refuses at once if something that `needs` names cannot be had."""
-    for library, task in needs.libraries.items():
-        if problem := why_missing([library]):
-            raise CompendiumError(f"Task {task!r} cannot be graded: {problem}")
-    needs.require_judge(options.judge)
+    needs.require(options.judge)
     with ExitStack() as stack:
         # The services close first, which frees the threads that wait for them.
         pool = ThreadPoolExecutor(threads)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -65,7 +65,13 @@ def sampling_of(
 
 
 def policy_model(
-    name: str, base_url: str, api: str, key_env: str | None, sampling: Mapping[str, Any], timeout: float, retries: int
+    name: str,
+    base_url: str | Sequence[str],
+    api: str,
+    key_env: str | None,
+    sampling: Mapping[str, Any],
+    timeout: float,
+    retries: int,
 ) -> Model:
     usual = "ANTHROPIC_API_KEY" if api == "anthropic" else "OPENAI_API_KEY"
     key = key_env or usual

@@ -1,8 +1,8 @@
 """The attempts of a run, in an order that depends only on its inputs, so that a position names one attempt."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from compendium.compiler.lowering import Compiler, nothing_to_lower
 from compendium.runner.grading import Needs
 from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
-from compendium.store.dataset import Dataset
+from compendium.store.dataset import Dataset, Part
 
 
 class Planned(NamedTuple):
@@ -22,9 +22,20 @@ class Planned(NamedTuple):
 
 
 class Survey(NamedTuple):
-    attempts: int
+    by_part: list[int]
+    """How many attempts each part of the dataset has, so that a resumed run reads only those with some left."""
     skipped: dict[str, int]
     needs: Needs
+
+
+class Stretch(NamedTuple):
+    """Attempts at the tasks of one part."""
+
+    part: Part
+    start: int
+    """The position of the part's first attempt."""
+    done: bytes
+    """From there on, a non-zero byte for each attempt that is not to be made."""
 
 
 @dataclass(frozen=True)
@@ -33,46 +44,62 @@ class Plan:
     compiler: Compiler
     samples: int
     limit: int | None
-    check: Callable[[TaskSpec], None]
-    """Refuses a task that cannot run."""
+    _held: dict[Part, list[tuple[TaskSpec, list[str]]]] = field(default_factory=dict)
+    """The plan is gone through twice. A dataset of one shard is small enough to be read once and held."""
 
     @cached_property
-    def _held(self) -> list[TaskSpec]:
-        return list(islice(self.dataset.specs(), self.limit))
+    def _parts(self) -> list[Part]:
+        return [part for part in self.dataset.parts() if part.first < (self.limit or part.first + 1)]
 
-    def _specs(self) -> Iterable[TaskSpec]:
-        """The plan is gone through twice. A dataset of one shard is small enough to be read once and held."""
-        if len(self.dataset.manifest["shards"]["specs"]) == 1:
-            return self._held
-        return islice(self.dataset.specs(), self.limit)
+    def _tasks(self, part: Part, skipped: Counter[str] | None = None) -> list[tuple[TaskSpec, list[str]]]:
+        """Each with its encodings."""
+        if part not in self._held:
+            if next(iter(self._held), part).shard != part.shard or len(self.dataset.shards("specs")) > 1:
+                self._held.clear()
+            specs = islice(self.dataset.specs_in(part), self.limit and self.limit - part.first)
+            self._held[part] = [(spec, self.compiler.encodings_of(spec, skipped)) for spec in specs]
+        return self._held[part]
 
-    def survey(self) -> Survey:
+    def survey(self, check: Callable[[TaskSpec], None]) -> Survey:
         """Goes through the whole plan, so that what cannot work is refused before any model is called."""
-        skipped: Counter[str] = Counter()
-        lowerings, needs = 0, Needs()
-        for spec in self._specs():
-            if encodings := self.compiler.encodings_of(spec, skipped):
-                self.check(spec)
+        skipped, by_part, needs = Counter[str](), [], Needs()
+        for part in self._parts:
+            tasks = self._tasks(part, skipped)
+            by_part.append(self.samples * sum(len(encodings) for _, encodings in tasks))
+            for spec, encodings in (task for task in tasks if task[1]):
+                check(spec)
                 needs.add_tools(spec)
-            for encoding in encodings:
-                lowerings += 1
-                self.compiler.check(spec, encoding)
-                needs.add(spec, encoding)
-        if not lowerings:
+                for encoding in encodings:
+                    self.compiler.check(spec, encoding)
+                    needs.add(spec, encoding)
+        if not any(by_part):
             raise nothing_to_lower(self.dataset, skipped)
-        return Survey(lowerings * self.samples, dict(skipped), needs)
+        return Survey(by_part, dict(skipped), needs)
 
-    def remaining(self, done: bytearray) -> Iterator[Planned]:
-        """`done` has a non-zero byte at the position of each attempt that is not to be made again."""
+    def stretches(self, by_part: Sequence[int], done: bytearray) -> Iterator[Stretch]:
+        """Those that have an attempt left."""
         start = 0
-        for spec in self._specs():
-            encodings = self.compiler.encodings_of(spec)
-            end = start + len(encodings) * self.samples
-            if done.find(0, start, end) >= 0:
-                digest = spec.digest
-                for number, encoding in enumerate(encodings):
-                    lowering, first = self.compiler.lower(spec, encoding, digest), start + number * self.samples
-                    for sample in range(self.samples):
-                        if not done[first + sample]:
-                            yield Planned(first + sample, spec, lowering, sample)
-            start = end
+        for part, count in zip(self._parts, by_part, strict=True):
+            if done.find(0, start, start + count) >= 0:
+                yield Stretch(part, start, bytes(done[start : start + count]))
+            start += count
+
+    def specs_in(self, stretch: Stretch) -> Iterator[TaskSpec]:
+        """Those that have an attempt left."""
+        return (spec for spec, _, _ in self._left(stretch))
+
+    def _left(self, stretch: Stretch) -> Iterator[tuple[TaskSpec, list[str], int]]:
+        at = 0
+        for spec, encodings in self._tasks(stretch.part):
+            if stretch.done.find(0, at, end := at + len(encodings) * self.samples) >= 0:
+                yield spec, encodings, at
+            at = end
+
+    def attempts_in(self, stretch: Stretch) -> Iterator[Planned]:
+        for spec, encodings, start in self._left(stretch):
+            digest = spec.digest
+            for number, encoding in enumerate(encodings):
+                lowering, first = self.compiler.lower(spec, encoding, digest), start + number * self.samples
+                for sample in range(self.samples):
+                    if not stretch.done[first + sample]:
+                        yield Planned(stretch.start + first + sample, spec, lowering, sample)

@@ -1,5 +1,6 @@
 """Reads a run's attempts so that they can be graded again, and counts what that changes."""
 
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +13,8 @@ from compendium.grading.encodings.source import SOURCE
 from compendium.grading.verdict import Status, Verdict
 from compendium.grading.verifiers.choice import LETTERS
 from compendium.models.messages import text_of
-from compendium.runner.responses import Index, Response, Spool, file_responses, spooled
+from compendium.runner.responses import Index, Response, file_responses
+from compendium.runner.spool import Spool, spooled
 from compendium.runner.tally import Tally
 from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
@@ -58,9 +60,14 @@ class Transcripts:
 
     def __init__(self, spool: Spool) -> None:
         self._spool, self._places = spool, Index(spool.dataset).by_id
-        self.encodings = [name for name in (*ENCODINGS.names(), SOURCE) if name in spool.encodings]
-        self.hash = spool.hash.hexdigest()[:16]
-        self.samples, self.tasks = max(spool.counts.values()), max(place for place, _ in spool.counts) + 1
+        counts, digest = Counter[tuple[int, str]](), hashlib.sha256()
+        for place, response in spool:
+            counts[place, response.encoding] += 1
+            digest.update(repr((place, response.encoding, response.content)).encode())
+        used = {encoding for _, encoding in counts}
+        self.encodings = [name for name in (*ENCODINGS.names(), SOURCE) if name in used]
+        self.hash = digest.hexdigest()[:16]
+        self.samples, self.tasks = max(counts.values()), max(place for place, _ in counts) + 1
 
     def find(self, lowering: Lowering, sample: int) -> Response | None:
         found = [one for one in self._spool.of(self._places[lowering.task_id]) if one.encoding == lowering.encoding]
@@ -79,7 +86,7 @@ def transcripts_in(dataset: Dataset, given: Location, encoding: str | Sequence[s
     else:
         lines = file_responses(dataset, given.label, encoding if isinstance(encoding, str) else None, skipped)
     with spooled(dataset, lines) as spool:
-        if not spool.counts:
+        if not len(spool):
             raise CompendiumError(f"{given} holds no transcript of a task of {dataset.folder}. Check the dataset.")
         yield Transcripts(spool)
 
@@ -136,6 +143,11 @@ class Changes:
                 self.first.append(
                     {"lowering_id": lowering_id, "sample": sample, "change": change, "reason": verdict.reason}
                 )
+
+    def merge(self, later: "Changes") -> None:
+        self.before.merge(later.before)
+        self.counts.update(later.counts)
+        self.first += later.first[: _LISTED - len(self.first)]
 
     def summary(self) -> dict[str, Any]:
         return {

@@ -1,12 +1,8 @@
 """Reads replies that were made elsewhere, and pairs each with its task."""
 
-import hashlib
-import pickle
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from compendium.compiler.lowering import encoding_names
 from compendium.errors import CompendiumError, clip
@@ -17,7 +13,6 @@ from compendium.ingest.readers import Layout, Row, read_rows
 from compendium.ingest.sources import source_files
 from compendium.models.chat import stop_reason
 from compendium.spec.lowering import VARIANT, split_id
-from compendium.spec.task import TaskSpec
 from compendium.store.dataset import Dataset
 from compendium.store.location import PathLike
 
@@ -118,48 +113,3 @@ def file_responses(
                 skipped["its row was rejected at import"] += 1
             else:
                 yield place, response
-
-
-class Spool:
-    """Responses wait in a temporary file, so that neither they nor the specs are held in memory."""
-
-    def __init__(self, dataset: Dataset, lines: Iterator[tuple[int, Response]], file: IO[bytes]) -> None:
-        self.dataset, self.file = dataset, file
-        self.encodings: set[str] = set()
-        self.hash = hashlib.sha256()
-        self.counts: Counter[tuple[int, str]] = Counter()
-        """Of the responses to each task, by its place, in each encoding."""
-        self._offsets: dict[int, list[int]] = {}
-        for place, response in lines:
-            self.encodings.add(response.encoding)
-            self.counts[place, response.encoding] += 1
-            self._offsets.setdefault(place, []).append(file.tell())
-            self.hash.update(repr((place, response.encoding, response.content)).encode())
-            pickle.dump(response, file)
-
-    def _places(self) -> Iterator[tuple[int, TaskSpec]]:
-        for place, row in enumerate(self.dataset.rows("specs", list(TaskSpec.model_fields))):
-            if place in self._offsets:
-                yield place, self.dataset.spec_of(row)
-
-    def _stored(self, offset: int) -> Response:
-        self.file.seek(offset)
-        response: Response = pickle.load(self.file)
-        return response
-
-    def of(self, place: int) -> Iterator[Response]:
-        return map(self._stored, self._offsets.get(place, ()))
-
-    def specs(self) -> Iterator[TaskSpec]:
-        """Each task that has responses, in the dataset's order."""
-        return (spec for _, spec in self._places())
-
-    def by_task(self) -> Iterator[tuple[TaskSpec, Iterator[Response]]]:
-        return ((spec, self.of(place)) for place, spec in self._places())
-
-
-@contextmanager
-def spooled(dataset: Dataset, lines: Iterator[tuple[int, Response]]) -> Iterator[Spool]:
-    """Every line is checked before any is graded."""
-    with tempfile.TemporaryFile() as file:
-        yield Spool(dataset, lines, file)

@@ -7,13 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from compendium.errors import CompendiumError, clip
 from compendium.runner.tally import Tally
 from compendium.store.journal import Journal, journal_folder, read_so_far
 from compendium.store.location import Location
 from compendium.store.manifest import MANIFEST, Manifest, find_manifest, new_manifest, read_manifest, write_manifest
 from compendium.store.output import check_ours, locked
-from compendium.store.results import read_results
+from compendium.store.results import shard_names
+from compendium.store.tables import opened_shard, read_shard
 
 
 def _changes(before: Any, now: Any, name: str = "") -> Iterator[str]:
@@ -68,13 +71,24 @@ def recover(folder: Location, manifest: Manifest, journal: Journal, tally: Tally
     write_manifest(folder, manifest | {"finished": False})
     journal.recover()
     done = bytearray(manifest["planned"])
-    columns = ["position", "status", "reward", "stop_reason"]
-    for batch in read_results(folder, columns):
-        for position, status, reward, stop_reason in zip(*(batch[name].to_pylist() for name in columns), strict=True):
-            if position >= len(done) or done[position]:
-                raise CompendiumError(
-                    f"{folder}/results holds rows that this run did not write. Remove the added file."
-                )
-            done[position] = 1
-            tally.add(status, reward, stop_reason)
+    marks = np.frombuffer(done, np.uint8)
+    for name in shard_names(folder):
+        with opened_shard(folder / "results" / name) as parquet:
+            rows = parquet.read(["position", "status", "reward", "stop_reason"], use_threads=False)
+        positions = rows["position"].to_numpy()
+        if len(np.unique(positions)) < len(rows) or positions.max(initial=0) >= len(done) or marks[positions].any():
+            raise CompendiumError(f"{folder}/results holds rows that this run did not write. Remove the added file.")
+        marks[positions] = 1
+        tally.statuses.update({one["values"]: one["counts"] for one in rows["status"].value_counts().to_pylist()})
+        tally.reward += float(np.nansum(rows["reward"].to_numpy()))
+        tally.truncated += rows["stop_reason"].to_pylist().count("length")
     return done
+
+
+def tokens_spent(folder: Location) -> int:
+    spent = 0
+    for name in shard_names(folder):
+        columns = ["prompt_tokens", "completion_tokens"]
+        for batch in read_shard(folder / "results" / name, columns):
+            spent += sum(filter(None, (count for column in batch.columns for count in column.to_pylist())))
+    return spent

@@ -1,8 +1,10 @@
 """`compendium run`: an agent attempts every lowering, and each attempt becomes one row of results."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict
+from itertools import chain
 from typing import Any, Literal
 
 from compendium.agents.ledger import Limits
@@ -16,16 +18,16 @@ from compendium.runner.grading import JUDGE_KEY_ENV, GradingOptions, Needs
 from compendium.runner.groups import add_group_rewards
 from compendium.runner.groups import group_reward as group_rule
 from compendium.runner.launch import AGENTS, Launch, agent_name, policy_model, sampling_of
-from compendium.runner.loop import allow_open_files, in_parallel, run_to_end
 from compendium.runner.plan import Plan
 from compendium.runner.regrade import transcripts_in
-from compendium.runner.resume import recover, run_folder
+from compendium.runner.resume import recover, run_folder, tokens_spent
+from compendium.runner.shifts import Budget, Ended, attempt_all, attempt_on, checked
 from compendium.runner.sources import tasks_in
 from compendium.runner.tally import Tally
 from compendium.store.journal import Journal
 from compendium.store.location import Location, PathLike
 from compendium.store.manifest import Manifest, write_manifest
-from compendium.store.results import result_row
+from compendium.workers import Workers
 
 
 def run(
@@ -33,7 +35,7 @@ def run(
     output: PathLike,
     *,
     model: str | None = None,
-    base_url: str | None = None,
+    base_url: str | Sequence[str] | None = None,
     api: Literal["chat", "responses", "anthropic"] = "chat",
     agent: str | None = None,
     agent_command: str | None = None,
@@ -44,6 +46,8 @@ def run(
     samples: int = 1,
     limit: int | None = None,
     concurrency: int | None = None,
+    requests_per_minute: float | None = None,
+    max_total_tokens: int | None = None,
     temperature: float | None = None,
     top_p: float | None = None,
     max_tokens: int | None = None,
@@ -71,20 +75,22 @@ def run(
     user_base_url: str | None = None,
     user_api_key_env: str = "USER_API_KEY",
     group_reward: str | None = None,
-    engine: Literal["local", "harbor"] = "local",
+    engine: Literal["local", "harbor", "ray"] = "local",
     harbor_config: PathLike | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
     """Attempt each lowering of a dataset or export `samples` times, write the results, and return their summary.
 
     `dataset` may also be a folder of Harbor tasks. `agent` is chat, command, oracle, null or replay, or with the engine
-    `harbor` one of Harbor's.
+    `harbor` one of Harbor's. Several `base_url`s are replicas of one model.
 
     `limit` counts tasks. Calling it again with the same `output` resumes the run and retries its `infra_error` rows.
     """
     limits = Limits(max_turns, max_attempt_tokens, max_seconds, max_tool_output, result_chars, command_seconds)
     require_positive(samples=samples, limit=limit, concurrency=concurrency, max_tokens=max_tokens, timeout=timeout)
-    require_positive(**limits._asdict())
+    require_positive(**limits._asdict(), requests_per_minute=requests_per_minute)
+    if max_total_tokens is not None and max_total_tokens < 1:
+        raise CompendiumError("--max-total-tokens must be more than 0.")
     if retries < 0:
         raise CompendiumError("--retries must be 0 or more.")
     if engine not in ENGINES.bundled:
@@ -102,6 +108,14 @@ def run(
     if agent_mounts and not agent_command:
         raise CompendiumError("--agent-mount is for an outside agent. Give --agent-command, or leave it out.")
     policy = policy_model(model, base_url, api, api_key_env, sampling, timeout, retries) if model and base_url else None
+    if requests_per_minute and policy:
+        policy.endpoint.throttle.gap = 60 / requests_per_minute
+    if engine == "harbor" and (requests_per_minute or (policy and policy.endpoint.replicas[1:])):
+        raise CompendiumError(
+            "Harbor's trials each call the model alone. Give one --base-url, and no limit per minute."
+        )
+    if engine == "ray" and transcripts:
+        raise CompendiumError("--transcripts is for the local engine. Leave --engine out, or use `compendium grade`.")
     user = helper_model("user", user_model, user_base_url, user_api_key_env, retries)
     judge = helper_model("judge", judge_model, judge_base_url, judge_api_key_env, retries)
     folder, tally, rule, addresses = Location.of(output), Tally(), group_rule(group_reward), read_servers(servers)
@@ -126,9 +140,7 @@ def run(
             source, folder, who, model, sampling, limits, options, binding, addresses, concurrency, harbor_config
         )
         maker = ENGINES[engine](setup, stack)
-        plan = Plan(
-            source, Compiler.for_dataset(source, encoding, words, maker.bind, vary, epoch), samples, limit, maker.check
-        )
+        plan = Plan(source, Compiler.for_dataset(source, encoding, words, maker.bind, vary, epoch), samples, limit)
         # URLs, the concurrency and the retries may change on a resume: they do not change what is measured.
         launch: dict[str, Any] = {"agent": name, "model": model, "api": api, "sampling": sampling, "samples": samples}
         launch |= {"limit": limit, **plan.compiler.settings()}
@@ -140,60 +152,56 @@ def run(
             "judge": judge_model,
         }
         manifest = stack.enter_context(run_folder(folder, identity))
-        _survey(manifest, plan, maker, folder)
+        if is_new := "planned" not in manifest:
+            by_part, skipped, needs = plan.survey(maker.check)
+            manifest |= {"planned": sum(by_part), "planned_by_part": by_part, "skipped": skipped}
+            manifest |= {"needs": asdict(needs), "bindings": sorted(maker.used)}
         manifest["skipped"] |= rejected
         manifest["dataset_location"] = source.folder.address
         if policy:
             manifest["endpoints"] = list(dict.fromkeys([*manifest.get("endpoints", ()), policy.endpoint.label]))
-        with maker.started(plan.compiler, Needs(**manifest["needs"])):
-            kept = _attempt_all(plan, maker, folder, manifest, tally, concurrency or CONCURRENCY, progress)
-        if maker.refusal:
-            raise maker.refusal
-        if rule or manifest.get("group_reward"):
-            add_group_rewards(folder, rule)
-        write_manifest(folder, manifest | {"finished": True, "group_reward": group_reward, "summary": tally.summary()})
-    summary = {"resumed": kept, "skipped": manifest["skipped"], "bindings": manifest["bindings"]}
+        kept = _attempt_left(setup, plan, maker, manifest, tally, is_new, engine, max_total_tokens, progress)
+        if not (left := manifest["planned"] - tally.statuses.total()):
+            if rule or manifest.get("group_reward"):
+                add_group_rewards(folder, rule)
+            write_manifest(
+                folder, manifest | {"finished": True, "group_reward": group_reward, "summary": tally.summary()}
+            )
+    summary = {"resumed": kept, "left": left, "skipped": manifest["skipped"], "bindings": manifest["bindings"]}
     return {"run": str(folder), **tally.summary(), **summary}
 
 
-def _survey(manifest: Manifest, plan: Plan, engine: Engine, folder: Location) -> None:
-    """What environments there are can change between two starts, so a run that has any is looked over each time."""
-    if "planned" in manifest and not manifest["bindings"]:
-        return
-    manifest["planned"], manifest["skipped"], needs = plan.survey()
-    before, now = manifest.get("bindings"), sorted(engine.used)
-    if before is not None and ("simulator" in before) != ("simulator" in now):
-        raise CompendiumError(
-            f"{folder} cannot be resumed: it ran in {', '.join(before)}, and would now run in {', '.join(now)}. "
-            "Restore the sandbox that it had, or give -o another folder."
-        )
-    manifest["needs"], manifest["bindings"] = asdict(needs), now
-
-
-def _attempt_all(
-    plan: Plan, engine: Engine, folder: Location, manifest: Manifest, tally: Tally, concurrency: int, progress: bool
+def _attempt_left(
+    setup: Setup,
+    plan: Plan,
+    maker: Engine,
+    manifest: Manifest,
+    tally: Tally,
+    is_surveyed: bool,
+    engine: str,
+    max_tokens: int | None,
+    progress: bool,
 ) -> int:
-    """Returns how many were done already. All workers draw from one plan, so a slow attempt holds up no other."""
-    journal = Journal(folder, manifest["run_id"])
-    done = recover(folder, manifest, journal, tally)
-    kept, remaining = done.count(1), plan.remaining(done)
+    """Returns how many were done already."""
+    assert setup.folder
+    concurrency, needs, places = setup.concurrency or CONCURRENCY, Needs(**manifest["needs"]), manifest["bindings"]
+    workers = Workers.of(engine, None, most=concurrency) if engine == "ray" else None
+    with closing(Journal(setup.folder, manifest["run_id"])) as journal:
+        done = recover(setup.folder, manifest, journal, tally)
+        budget = Budget(max_tokens - tokens_spent(setup.folder) if max_tokens else math.inf)
+        kept, stretches = done.count(1), plan.stretches(manifest["planned_by_part"], done)
+        with progress_bar(progress, "attempts", len(done), kept, tally) as bar:
 
-    async def work() -> None:
-        for planned in remaining:
-            lowering, attempt, verdict = await engine.attempt(planned)
-            position, spec, _, sample = planned
-            journal.append(result_row(position, lowering, spec.source, sample, attempt, verdict))
-            tally.add(verdict.status, verdict.reward, attempt.stop_reason, verdict.detail)
-            bar.update()
-            if engine.refusal:
-                return
+            def take(ended: Ended) -> None:
+                journal.append(ended.row)
+                tally.add(ended.status, ended.reward, ended.stop_reason, ended.detail)
+                bar.update()
 
-    async def work_together() -> None:
-        async with engine.ready():
-            await in_parallel(work, min(concurrency, len(done) - kept))
-
-    with progress_bar(progress, "attempts", len(done), kept, tally) as bar, closing(journal):
-        allow_open_files(8 * concurrency + 256)
-        if kept < len(done):
-            run_to_end(work_together())
+            if workers:
+                attempt_on(workers, setup, plan, (needs, places), stretches, budget, take)
+            elif kept < len(done):
+                stretches = stretches if is_surveyed else (checked(plan, maker, one, places) for one in stretches)
+                remaining = chain.from_iterable(map(plan.attempts_in, chain([next(stretches)], stretches)))
+                with maker.started(plan.compiler, needs):
+                    attempt_all(maker, remaining, min(concurrency, len(done) - kept), budget, take)
     return kept

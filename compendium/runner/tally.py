@@ -20,6 +20,12 @@ class Tally:
         if detail and self.first_fault is None and status in (Status.INFRA_ERROR, Status.INVALID_TASK):
             self.first_fault = detail
 
+    def merge(self, later: "Tally") -> None:
+        self.statuses.update(later.statuses)
+        self.reward += later.reward
+        self.truncated += later.truncated
+        self.first_fault = self.first_fault or later.first_fault
+
     @property
     def score(self) -> float | None:
         """A missing answer counts as a failure; a fault does not count."""

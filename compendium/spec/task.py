@@ -88,9 +88,7 @@ class TaskSpec(Record):
 
         The copy of the source row is left out too, so that one task has one digest however its file was saved.
         """
-        meaning = self.__pydantic_serializer__.to_python(self, include=_MEANING, exclude_defaults=True)
-        meaning["private"].pop("row", None)
-        return hashlib.sha256(canonical_json(meaning)).hexdigest()
+        return digest_of(meaning_of(self))
 
     @model_validator(mode="before")
     @classmethod
@@ -149,6 +147,17 @@ class TaskSpec(Record):
 
 
 _MEANING = {"steps", "requirements", "success", "private"}
+
+
+def meaning_of(spec: TaskSpec) -> dict[str, Any]:
+    found: dict[str, Any] = spec.__pydantic_serializer__.to_python(spec, include=_MEANING, exclude_defaults=True)
+    return found
+
+
+def digest_of(meaning: dict[str, Any]) -> str:
+    """It takes the source row out of `meaning`."""
+    meaning["private"].pop("row", None)
+    return hashlib.sha256(canonical_json(meaning)).hexdigest()
 
 
 class Rejection(Record):

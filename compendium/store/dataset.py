@@ -15,10 +15,12 @@ from pydantic import ValidationError
 from compendium.errors import CompendiumError, clip, explain
 from compendium.spec import blobs
 from compendium.spec.lowering import split_id
+from compendium.spec.portable import large_files
 from compendium.spec.private import Private
 from compendium.spec.record import canonical_json
-from compendium.spec.task import Rejection, TaskSpec
+from compendium.spec.task import Rejection, TaskSpec, digest_of, meaning_of
 from compendium.spec.withheld import no_private_part
+from compendium.store.lean import lean_rows
 from compendium.store.location import Location, PathLike
 from compendium.store.manifest import Manifest, find_manifest, kind_of, new_manifest, read_manifest, write_manifest
 from compendium.store.tables import ShardWriter, arrow_type, opened_shard, read_shard
@@ -28,9 +30,34 @@ SPECS = pa.schema(
     {"id": pa.string(), "digest": pa.string(), "source_row": pa.int64(), **_PUBLIC, "private": pa.string()}
 )
 REJECTIONS = pa.schema([("source_row", pa.int64()), *arrow_type(Rejection)])
+_ADDED, _LARGE = {"private", "digest"}, blobs.URI.encode()
 _FIELDS = list(TaskSpec.model_fields)
 SPLITS = ("train", "test")
 ORIGIN = ("name", "sources", "made_by", "audit", "public_only")
+
+
+class Stored(NamedTuple):
+    """A record as it is written, so that a worker can do all but the writing."""
+
+    is_rejection: bool
+    name: str
+    """A spec's id, or a rejection's reason."""
+    about: str
+    """A spec's digest, or where and why a row was rejected."""
+    line: bytes
+    files: tuple[bytes, ...] = ()
+    """The large ones, which the dataset keeps."""
+
+
+def stored(record: TaskSpec | Rejection) -> Stored:
+    if isinstance(record, Rejection):
+        line = orjson.dumps(record.model_dump() | {"source_row": record.source.row})
+        return Stored(True, record.reason, f"{record.source.file}, {record.detail}", line)
+    meaning = meaning_of(record)
+    private, digest = canonical_json(meaning["private"]).decode(), digest_of(meaning)
+    added = orjson.dumps({"digest": digest, "source_row": record.source.row, "private": private})
+    line = record.__pydantic_serializer__.to_json(record, exclude=_ADDED)[:-1] + b"," + added[1:]
+    return Stored(False, record.id, digest, line, tuple(large_files(record)) if _LARGE in line else ())
 
 
 class DatasetWriter:
@@ -42,21 +69,18 @@ class DatasetWriter:
         self._hash = hashlib.sha256()
         self._files: set[str] = set()
 
-    def add(self, record: TaskSpec | Rejection) -> None:
-        if isinstance(record, Rejection):
-            self.reasons[record.reason] += 1
-            self.rejections.add(orjson.dumps(record.model_dump() | {"source_row": record.source.row}))
+    def add(self, record: TaskSpec | Rejection | Stored) -> None:
+        is_rejection, name, about, line, files = record if isinstance(record, Stored) else stored(record)
+        if is_rejection:
+            self.reasons[name] += 1
+            self.rejections.add(line)
             return
-        row = record.model_dump(exclude={"private"})
-        row["source_row"] = record.source.row
-        row["private"] = canonical_json(record.private.model_dump(exclude_defaults=True)).decode()
-        self._hash.update(f"{record.id} {row['digest']}\n".encode())
-        line = orjson.dumps(row)
+        self._hash.update(f"{name} {about}\n".encode())
         self.specs.add(line)
-        for file in record.files() if blobs.URI.encode() in line else ():
-            if file.uri == blobs.URI and file.sha256 not in self._files:
-                self._files.add(file.hash())
-                (self.folder / "files" / file.hash()).write(file.read())
+        for data in files:
+            if (sha256 := hashlib.sha256(data).hexdigest()) not in self._files:
+                self._files.add(sha256)
+                (self.folder / "files" / sha256).write(data)
 
     def finish(self, **about: Any) -> Manifest:
         self.specs.finish()
@@ -103,6 +127,10 @@ class Dataset:
     def __post_init__(self) -> None:
         files = self.folder / "files"
         blobs.offer(files.path, lambda name: (files / name).read() if (files / name).is_file() else None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that it offers its files in a worker too."""
+        return Dataset, (self.folder, self.manifest, self.export)
 
     @classmethod
     def open(cls, where: PathLike) -> "Dataset":
@@ -157,7 +185,12 @@ class Dataset:
             )
 
     def specs(self) -> Iterator[TaskSpec]:
-        return map(self.spec_of, self.rows("specs", _FIELDS))
+        count = 0
+        for shard in self.shards("specs"):
+            for batch in read_shard(self.folder / shard, _FIELDS):
+                count += len(batch)
+                yield from map(self.spec_of, lean_rows(batch, TaskSpec))
+        self._check_count("specs", count)
 
     def _groups(self) -> Iterator[tuple[Part, Any]]:
         """Each part, and what its shard's footer says of it."""
@@ -179,7 +212,10 @@ class Dataset:
             return parquet.read_row_group(part.group, list(columns), use_threads=False)
 
     def specs_in(self, part: Part) -> Iterator[TaskSpec]:
-        return map(self.spec_of, self.read(part).to_pylist())
+        return map(self.spec_of, self.rows_in(part))
+
+    def rows_in(self, part: Part) -> list[dict[str, Any]]:
+        return [row for batch in self.read(part).to_batches() for row in lean_rows(batch, TaskSpec)]
 
     def specs_where(self, column: str, value: str | int) -> Iterator[TaskSpec]:
         """Reads one column of the parts whose range holds `value`, and the rest only of a part that has it."""

@@ -89,11 +89,14 @@ class Location:
     def __str__(self) -> str:
         return self.label
 
+    def note_as_read(self) -> None:
+        if (seen := _consulted.get()) is not None:
+            seen.add(self)
+
     @contextmanager
     def access(self) -> Iterator[None]:
         """Turn a storage library's many exceptions into one message."""
-        if (seen := _consulted.get()) is not None:
-            seen.add(self)
+        self.note_as_read()
         try:
             yield
         except CompendiumError:

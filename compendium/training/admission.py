@@ -1,5 +1,6 @@
 """The one rule for what a verdict is worth in training."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Literal
 
@@ -25,8 +26,10 @@ def training_reward(verdict: Verdict) -> float | None:
 def admit(keys: Sequence[str], verdicts: Sequence[Verdict], on_fault: OnFault) -> list[float | None]:
     """None stands for a sample to mask."""
     faults = [(key, verdict) for key, verdict in zip(keys, verdicts, strict=True) if is_fault(verdict)]
-    if faults and on_fault != "mask":
-        key, first = faults[0]
+    for key, first in faults[:1]:
+        if on_fault == "mask":
+            warnings.warn(f"Samples are masked: {first.reason} ({clip(first.detail, 200)})", RuntimeWarning, 2)
+            break
         raise BatchRefused(
             f"The batch is refused: {len(faults):,} of its {len(keys):,} attempts could not be scored. The first is "
             f"{key}: {first.status}, {first.reason} ({clip(first.detail, 400).rstrip('.')}). "

@@ -16,7 +16,7 @@ from compendium.spec.task import TaskSpec
 from compendium.store.dataset import Dataset
 from compendium.store.location import Location
 from compendium.store.manifest import find_manifest, new_manifest, write_manifest
-from compendium.store.output import check_ours
+from compendium.store.output import LITTER
 from compendium.store.results import RESULTS, result_row
 from compendium.store.tables import from_json_lines, write_shard
 
@@ -31,9 +31,9 @@ class Scored(NamedTuple):
 
 
 def _take_up(folder: Location, dataset: Dataset) -> None:
-    check_ours(folder, "run")
-    if (manifest := find_manifest(folder)) and manifest.get("launch") != _LAUNCH:
-        raise CompendiumError(f"{folder} holds a run that no trainer made. Give `archive` another folder.")
+    manifest = None if folder.is_file() else find_manifest(folder)
+    if manifest.get("launch") != _LAUNCH if manifest else folder.is_file() or set(folder.names()) - LITTER:
+        raise CompendiumError(f"{folder} holds files that no trainer made. Give `archive` another folder.")
     if not manifest:
         about = {"dataset": dataset.identity(), "dataset_location": dataset.folder.address, "launch": _LAUNCH}
         write_manifest(folder, new_manifest("run", run_id=None, finished=False, planned=None, **about))

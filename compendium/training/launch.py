@@ -25,6 +25,8 @@ class Launch:
     sampling: Mapping[str, Any] = field(default_factory=dict)
     max_response_tokens: int | None = None
     """Of one sequence, with what tools and users said."""
+    max_prompt_tokens: int | None = None
+    """An attempt whose next prompt would be longer is over."""
     max_turns: int | None = None
     max_seconds: float | None = None
     engine: Literal["local", "harbor"] = "local"
@@ -37,7 +39,7 @@ class Launch:
 
     def __post_init__(self) -> None:
         require_positive(max_turns=self.max_turns, max_seconds=self.max_seconds)
-        require_positive(max_response_tokens=self.max_response_tokens)
+        require_positive(max_response_tokens=self.max_response_tokens, max_prompt_tokens=self.max_prompt_tokens)
         if bool(self.generate) == bool(self.base_url) or bool(self.model) != bool(self.base_url):
             raise CompendiumError("A launch needs `generate`, or else `model` with `base_url`.")
         if self.api not in ("completions", *APIS) or self.engine not in ("local", "harbor"):
@@ -46,8 +48,8 @@ class Launch:
             )
         if self.engine == "local" and (self.agent != "chat" or self.harbor_config):
             raise CompendiumError('`agent` and `harbor_config` go with engine="harbor". Give that, or leave them out.')
-        if self.max_response_tokens and not self.takes_tokens:
-            raise CompendiumError('`max_response_tokens` needs api="completions" or `generate`. Leave it out.')
+        if (self.max_response_tokens or self.max_prompt_tokens) and not self.takes_tokens:
+            raise CompendiumError('A limit on tokens needs api="completions" or `generate`. Leave it out.')
 
     @property
     def takes_tokens(self) -> bool:

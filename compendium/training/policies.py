@@ -8,7 +8,7 @@ from compendium.agents.ledger import Stop
 from compendium.errors import CompendiumError
 from compendium.grading.context import Fault
 from compendium.models import chat
-from compendium.models.endpoint import BadResponse, Endpoint, EndpointError
+from compendium.models.endpoint import BadResponse, Endpoint, EndpointError, OnWait
 from compendium.models.messages import Completion, Message, calls_of, text_of
 from compendium.models.model import APIS, Model
 from compendium.training.sequences import TokenSequence, Turn, record
@@ -35,7 +35,6 @@ class TokenReply(NamedTuple):
 
 
 Generate = Callable[[TokenRequest], Awaitable[TokenReply]]
-OnRetry = Callable[[], None]
 
 
 def _ids(value: Any) -> list[int] | None:
@@ -52,10 +51,15 @@ def _logprobs(choice: Mapping[str, Any]) -> list[float] | None:
         return None
 
 
-def at_endpoint(endpoint: Endpoint, model: str, template: Template) -> Generate:
+class AtEndpoint(NamedTuple):
     """The completions API, which takes a prompt as token ids."""
 
-    def parse(body: Any) -> TokenReply:
+    endpoint: Endpoint
+    model: str
+    template: Template
+
+    def _parse(self, body: Any) -> TokenReply:
+        template = self.template
         try:
             choice = body["choices"][0]
             ids, text, finish = _ids(choice.get("token_ids")), choice["text"] + "", choice["finish_reason"]
@@ -68,15 +72,11 @@ def at_endpoint(endpoint: Endpoint, model: str, template: Template) -> Generate:
             return TokenReply(template.encode(text) + ending, None, finish, rebuilt=True)
         return TokenReply(ids, _logprobs(choice), finish)
 
-    async def generate(request: TokenRequest) -> TokenReply:
-        if request.images:
-            raise CompendiumError('The completions API takes no images. Give the launch api="chat".')
+    async def generate(self, request: TokenRequest, on_wait: OnWait) -> TokenReply:
         # That API's own default is 16 tokens.
         body = {"max_tokens": None, "logprobs": 1, "skip_special_tokens": False, "stop_token_ids": request.stop_ids}
-        asked = {"model": model, "prompt": request.prompt_ids, "return_token_ids": True}
-        return await endpoint.post(body | request.sampling | asked, parse, None)
-
-    return generate
+        asked = {"model": self.model, "prompt": request.prompt_ids, "return_token_ids": True}
+        return await self.endpoint.post(body | request.sampling | asked, self._parse, on_wait)
 
 
 def _gist(message: Message) -> tuple[Any, ...]:
@@ -88,10 +88,17 @@ class TokensIn:
     """Sends tokens, so each prompt is the last prompt, the last completion, and what is new."""
 
     def __init__(
-        self, template: Template, generate: Generate, sampling: Mapping[str, Any], room: int | None, images: bool
+        self,
+        template: Template,
+        source: Generate | AtEndpoint,
+        sampling: Mapping[str, Any],
+        room: int | None = None,
+        longest_prompt: int | None = None,
     ) -> None:
-        self._template, self._generate, self._sampling, self._room = template, generate, sampling, room
-        self._shows_images, self._session = images and template.shows_images, uuid.uuid4().hex
+        template.require_readable()
+        self._template, self._source, self._sampling = template, source, sampling
+        self._room, self._longest_prompt, self._session = room, longest_prompt, uuid.uuid4().hex
+        self._shows_images = not isinstance(source, AtEndpoint) and template.shows_images
         self._last: tuple[list[Message], list[Any], Turn] | None = None
         self._turns = 0
         self.sequences: list[TokenSequence] = []
@@ -105,14 +112,28 @@ class TokensIn:
             return None
         return self._template.extended(turn.prompt_ids, turn.completion_ids, before, new, tools)
 
+    async def _ask(self, request: TokenRequest, on_wait: OnWait) -> TokenReply:
+        if isinstance(self._source, AtEndpoint):
+            reply = await self._source.generate(request, on_wait)
+        else:
+            try:
+                reply = await self._source(request)
+            except Exception as error:
+                raise Fault("endpoint_failed", repr(error)[:500]) from error
+            if not isinstance(reply, TokenReply) or len(reply.token_ids) != len(reply.logprobs or reply.token_ids):
+                raise CompendiumError("`generate` must return a TokenReply, with no logprobs or one for each token.")
+        if chat.stop_reason(reply.finish_reason) == "error" or not reply.token_ids:
+            raise Fault("endpoint_failed", f"generation gave no whole reply ({reply.finish_reason})")
+        return reply
+
     async def complete(
-        self, messages: list[Message], tools: list[Any], options: Mapping[str, Any] | None, on_retry: OnRetry
+        self, messages: list[Message], tools: list[Any], options: Mapping[str, Any] | None, on_wait: OnWait
     ) -> Completion:
         template, sampling = self._template, {**(options or {}), **self._sampling}
         if tools and not template.reads_calls:
             raise CompendiumError(
-                "This task has tools, and the calls of this chat template cannot be read from tokens. Install "
-                'the `tokens` extra, whose renderers know more models, or give the launch api="chat".'
+                "This task has tools, and the chat template has no calls that can be read from tokens: JSON in "
+                '<tool_call> tags, or those of a model that `renderers` knows. Give the launch api="chat".'
             )
         if not self._shows_images:
             if not self._turns and images_in(messages):
@@ -120,21 +141,18 @@ class TokensIn:
             messages = list(map(without_images, messages))
         extended = self._extended(messages, tools)
         prompt = extended or template.prompt(messages, tools)
+        if self._turns and len(prompt) > (self._longest_prompt or len(prompt)):
+            raise Stop("context_length")
         if self._room:
             left = self._room - (len(prompt) - len(self.sequences[-1].prompt_ids) if extended else 0)
             if left <= 0:
                 raise Stop("context_length")
             sampling["max_tokens"] = min(left, sampling.get("max_tokens") or left)
         request = TokenRequest(list(prompt), sampling, template.stop_ids, images_in(messages), self._session)
-        try:
-            reply = await self._generate(request)
-        except (EndpointError, CompendiumError):
-            raise
-        except Exception as error:
-            raise Fault("endpoint_failed", repr(error)[:500]) from error
-        if (finish := chat.stop_reason(reply.finish_reason)) == "error" or not reply.token_ids:
-            raise Fault("endpoint_failed", f"generation gave no whole reply ({reply.finish_reason})")
-        ids, logprobs = list(reply.token_ids), None if reply.logprobs is None else list(reply.logprobs)
+        reply = await self._ask(request, on_wait)
+        finish, most = chat.stop_reason(reply.finish_reason), sampling.get("max_tokens") or len(reply.token_ids)
+        ids, logprobs = list(reply.token_ids[:most]), None if reply.logprobs is None else list(reply.logprobs[:most])
+        finish = "length" if len(ids) < len(reply.token_ids) else finish
         record(self.sequences, turn := Turn(prompt, ids, logprobs, request.images, reply.rebuilt))
         message = template.message(prompt, ids, tools, self._turns)
         self._last, self._turns = ([*messages, message], list(tools), turn), self._turns + 1
@@ -155,7 +173,7 @@ class MessagesIn:
         return completion, _ids(prompt), _ids(choice.get("token_ids")), _logprobs(choice)
 
     async def complete(
-        self, messages: list[Message], tools: list[Any], options: Mapping[str, Any] | None, on_retry: OnRetry
+        self, messages: list[Message], tools: list[Any], options: Mapping[str, Any] | None, on_wait: OnWait
     ) -> Completion:
         asking = {"return_token_ids": True, "logprobs": True} if self._model.api == "chat" else {}
         # A server that refuses those two is asked without them from then on.
@@ -163,7 +181,7 @@ class MessagesIn:
             asked = {name: value for name, value in asking.items() if name not in self._model.quirks}
             try:
                 body = self._model.request(messages, tools, {**asked, **(options or {})})
-                completion, prompt, ids, logprobs = await self._model.endpoint.post(body, self._parse, on_retry)
+                completion, prompt, ids, logprobs = await self._model.endpoint.post(body, self._parse, on_wait)
                 break
             except EndpointError as error:
                 if error.refused != "request" or not (unknown := [name for name in asked if name in str(error)]):

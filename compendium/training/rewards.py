@@ -13,13 +13,14 @@ from typing import Any, NamedTuple, Self, get_args
 from compendium.agents.ledger import Limits
 from compendium.agents.scripted import replaying
 from compendium.environments.machines import Hosts
+from compendium.environments.sandboxes import SANDBOXES
 from compendium.errors import CompendiumError, clip, nearest, require_positive
 from compendium.grading.context import Fault, Services, WouldBlock
 from compendium.grading.reply import Reply
 from compendium.grading.verdict import Verdict, fault_of
 from compendium.models.model import helper_model
 from compendium.runner.binding import read_servers
-from compendium.runner.grading import JUDGE_KEY_ENV, GradingOptions
+from compendium.runner.grading import JUDGE_KEY_ENV, GradingOptions, Needs
 from compendium.runner.launch import replayed
 from compendium.runner.responses import Response
 from compendium.spec.attempt import Attempt
@@ -48,11 +49,20 @@ def unscored(task: Task, fault: Verdict, attempt: Attempt | None = None) -> Scor
     return Scored(task.spec, task.lowering, attempt, fault)
 
 
+def _as_thought(said: Said) -> Said:
+    """Without the tag, reasoning that was cut off would be read as an answer."""
+    if isinstance(said, str):
+        return said if said.lstrip().startswith("<think>") else f"<think>{said}"
+    is_unread = len(said) == 1 and isinstance(said[0].get("content"), str) and said[0].keys() <= {"role", "content"}
+    return [said[0] | {"content": _as_thought(said[0]["content"])}] if is_unread else said
+
+
 class Rewards:
     """Scores replies to the lowerings of `datasets`, from any thread. It can be pickled, and used after a fork.
 
     A fault is tried again `retries` times. If it lasts, the batch is refused, or with `on_fault="mask"` that sample's
     reward is None. Each batch is first written to `archive`, a folder or fsspec URL, as a run.
+    `opens_think` is for a chat template whose prompt ends with <think>, so that a reply starts as reasoning.
     """
 
     def __init__(
@@ -61,6 +71,7 @@ class Rewards:
         on_fault: OnFault = "refuse",
         retries: int = 2,
         archive: PathLike | None = None,
+        opens_think: bool = False,
         concurrency: int = 64,
         sandbox: str | None = None,
         sandbox_image: str | None = None,
@@ -76,6 +87,9 @@ class Rewards:
         self._datasets = [place if "://" in str(place) else Location.of(place).path for place in datasets]
         self._archive = archive and (archive if "://" in str(archive) else Location.of(archive).path)
         self.on_fault, self.retries, self._concurrency = on_fault, retries, concurrency
+        if sandbox not in (None, *SANDBOXES.names()):
+            raise CompendiumError(f"There is no sandbox {sandbox!r}. Give one of: {', '.join(SANDBOXES.names())}.")
+        self._opens_think = opens_think
         self._sandbox, self._servers = (sandbox, sandbox_image), dict(servers or {})
         self._judge = judge_model, judge_base_url, judge_api_key_env
         self._open: InProcess | None = None
@@ -92,6 +106,8 @@ class Rewards:
                 tasks, folder = Tasks(self._datasets), Location.of(self._archive) if self._archive else None
                 hidden = [place.path for place in (folder, *(one.folder for one in tasks.datasets)) if place]
                 judge, servers = helper_model("judge", *self._judge, 7), read_servers(self._servers)
+                for dataset in tasks.datasets:  # What an export is known to need is asked for before training starts.
+                    Needs(**(dataset.export or {}).get("needs", {})).require(judge)
                 options = GradingOptions(self._sandbox[0], judge, Hosts(*self._sandbox, hidden))
                 archive = Archive(folder, tasks.datasets[0]) if folder else None
                 self._open = InProcess(os.getpid(), tasks, Warm(options, servers, self._concurrency), archive)
@@ -114,6 +130,7 @@ class Rewards:
         if not (isinstance(said, str) or (isinstance(said, list) and all(isinstance(one, dict) for one in said))):
             raise CompendiumError(f"The reply to {key} is {clip(repr(said))}. Give text, or a list of chat messages.")
         _, spec, lowering, grader = task = (here := self._here()).tasks.find(key)
+        said = _as_thought(said) if self._opens_think else said
         response = Response(f"The reply to {key}", lowering.encoding, said, {})
         try:
             attempt = replaying(lowering, said) if grader else None

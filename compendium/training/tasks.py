@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from compendium.compiler.bindings import cheapest, is_plain
+from compendium.compiler.bindings import bound, is_plain
 from compendium.compiler.lowering import Compiler, encoding_names, why_skipped
 from compendium.errors import CompendiumError, clip
 from compendium.grading.grader import Grader
@@ -37,8 +37,9 @@ class _Source:
     @classmethod
     def of(cls, where: PathLike) -> "_Source":
         (dataset := Dataset.open(where)).require_private("graded")
-        binds = {None: cheapest} | {name: lambda _, name=name: name for name in BINDINGS}
-        compilers = {name: Compiler.for_dataset(dataset, None, None, bind) for name, bind in binds.items()}
+        compilers = {
+            name: Compiler.for_dataset(dataset, None, None, partial(bound, name)) for name in (None, *BINDINGS)
+        }
         return cls(dataset, Lookup(dataset), compilers)
 
     def task(self, id: str) -> Task | None:
@@ -73,7 +74,8 @@ class Tasks:
         where = ", ".join(str(dataset.folder) for dataset in self.datasets)
         if key != id and key not in sources:
             raise CompendiumError(
-                f"The row {clip(key, 200)!r} is from another export than {where}. Add that one to `datasets`."
+                f"The row {clip(key, 200)!r} is from another export than {where}. "
+                "Give that one too: to Rewards, or as a hook's `datasets`."
             )
         found = [task for source in (sources.values() if key == id else [sources[key]]) if (task := source.task(id))]
         if len(found) > 1:

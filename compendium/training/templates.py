@@ -60,6 +60,11 @@ def _call_in(text: str, id: str) -> dict[str, Any]:
     return tool_call(id, str(call.get("name", "")), written)
 
 
+def _is_shown(message: Message, text: str) -> bool:
+    """A tool's result may have been escaped as JSON."""
+    return message["role"] == "tool" or text_of(message).strip() in text
+
+
 class Template:
     """For any tokenizer of `transformers` that has a chat template."""
 
@@ -110,6 +115,13 @@ class Template:
             return any(as_object(text).get("name") == _MARK for text in _CALL.findall(self.text([_ASKED, said], [])))
         return False
 
+    def require_readable(self) -> None:
+        if "<|channel|>" in str(self.tokenizer.chat_template):
+            raise CompendiumError(
+                "This model writes in channels, which only `renderers` can read. Install the `tokens` extra, and "
+                "set the tokenizer's `name_or_path` to the model's name on the Hub. Or give the launch api=\"chat\"."
+            )
+
     def prompt(self, messages: list[Message], tools: list[Any]) -> list[int]:
         text = self.text(messages, tools)
         if tools and text == self.text(messages, []):
@@ -129,7 +141,8 @@ class Template:
         for said in ([_SAID | {"tool_calls": calls}] if calls else []) + [_SAID]:
             with suppress(Fault):
                 _, found, after = self.text([*history[:-1], said, *new], tools).partition(_MARK)
-                if found and ender in after:
+                # Some templates move a system message to the top, where it cannot be added.
+                if found and ender in after and all(_is_shown(one, after.partition(ender)[2]) for one in new):
                     # After the ender, the rest is split as it would be in the whole text.
                     closed = self.encode(after[after.index(ender) :])
                     return prompt + completion + closed[completion[-1:] == closed[:1] :]
@@ -139,7 +152,7 @@ class Template:
         text = self.decode(completion[:-1] if completion and completion[-1] in self.stop_ids else completion)
         text = "<think>" * self.decode(prompt[-8:]).rstrip().endswith("<think>") + text
         message: Message = {"role": "assistant"}
-        if text.lstrip().startswith("<think>"):
+        if text.lstrip().startswith("<think>") or "</think>" in text:
             thought, _, text = text.lstrip().removeprefix("<think>").partition("</think>")
             message["reasoning_content"], text = thought.strip("\n"), text.lstrip("\n")
         if tools and (calls := _CALL.findall(text)):
@@ -169,6 +182,9 @@ class Rendered(Template):
     """For the models that the `renderers` package knows, whose calls it reads in each one's own form."""
 
     reads_calls = True
+
+    def require_readable(self) -> None:
+        pass
 
     @cached_property
     def _renderer(self) -> Any:
@@ -204,7 +220,11 @@ class Rendered(Template):
             with suppress(Fault):
                 if self.ender and "<|channel|>" not in self.decode(completion[:4]):
                     return super().message(prompt, completion, tools, turn)
-        read = self._renderer.parse_response(completion, tools=tools or None, prompt_ids=prompt)
+        try:
+            read = self._renderer.parse_response(completion, tools=tools or None, prompt_ids=prompt)
+            json.dumps([call.arguments for call in read.tool_calls or ()])
+        except (ValueError, RecursionError):  # A model must not void its score with a call that nests or counts on.
+            return {"role": "assistant", "content": "", "tool_calls": [_call_in("", f"call-{turn}-0")]}
         message: Message = {"role": "assistant", "content": read.content or ""}
         calls = [
             tool_call(f"call-{turn}-{at}", call.name or "", json.dumps(given) if isinstance(given, dict) else call.raw)

@@ -53,7 +53,7 @@ class Relay:
 
     @property
     def model(self) -> Model:
-        return Model(Endpoint(self._url, self._key, "OPENAI_API_KEY", {}, timeout=86_400, retries=0), _MODEL, {})
+        return Model(Endpoint([self._url], self._key, "OPENAI_API_KEY", {}, timeout=86_400, retries=0), _MODEL, {})
 
     async def _complete(self, request: web.Request) -> web.StreamResponse:
         given = request.headers.get("Authorization", "").removeprefix("Bearer ").encode(errors="replace")

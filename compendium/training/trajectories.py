@@ -18,7 +18,7 @@ from compendium.runner.launch import policy_model
 from compendium.training.admission import admit, is_fault
 from compendium.training.archive import Scored
 from compendium.training.launch import Launch
-from compendium.training.policies import Generate, MessagesIn, TokenReply, TokenRequest, TokensIn, at_endpoint
+from compendium.training.policies import AtEndpoint, Generate, MessagesIn, TokenReply, TokenRequest, TokensIn
 from compendium.training.rewards import Rewards, unscored
 from compendium.training.sequences import TokenSequence
 from compendium.training.tasks import Task
@@ -63,6 +63,8 @@ class TrajectoryRunner:
         deadline: float | None = None,
     ) -> None:
         require_positive(deadline=deadline)
+        if not isinstance(rewards, Rewards):
+            raise CompendiumError("A TrajectoryRunner takes a Rewards. Give it compendium.Rewards(DATASET).")
         self.rewards, self._deadline = rewards, deadline
         self._template = None if tokenizer is None else template_of(tokenizer, template_options)
 
@@ -73,19 +75,20 @@ class TrajectoryRunner:
         return kept
 
     async def _policy(self, launch: Launch) -> TokensIn | MessagesIn:
-        generate, template = launch.generate, self._template
+        template = self._template
+        generate: Generate | AtEndpoint | None = launch.generate
         if launch.model and launch.base_url:
             key, api = (launch.model, launch.base_url, launch.api), "chat" if launch.takes_tokens else launch.api
             model = policy_model(*key[:2], api, launch.api_key_env, {}, _REQUEST_SECONDS, _REQUEST_RETRIES)
             if launch.takes_tokens:
-                model.endpoint.url = endpoint_url(launch.base_url, "/completions")
+                model.endpoint.replicas[0].url = endpoint_url(launch.base_url, "/completions")
             model = await self._connected((*key, model.endpoint.key), model)
             if not launch.takes_tokens:
                 return MessagesIn(template, replace(model, sampling=launch.sampling))
-            generate = at_endpoint(model.endpoint, launch.model, template) if template else None
+            generate = AtEndpoint(model.endpoint, launch.model, template) if template else None
         if not template or not generate:
             raise CompendiumError('Sending tokens needs a tokenizer. Give the runner one, or the launch api="chat".')
-        return TokensIn(template, generate, launch.sampling, launch.max_response_tokens, bool(launch.generate))
+        return TokensIn(template, generate, launch.sampling, launch.max_response_tokens, launch.max_prompt_tokens)
 
     async def _once(self, task: Task, launch: Launch, kept: list[TokenSequence]) -> Scored:
         policy, warm = await self._policy(launch), self.rewards._here().warm
@@ -137,4 +140,6 @@ class TrajectoryRunner:
         if isinstance(keys, str) or len(launches) != len(keys):
             raise CompendiumError("Give a list of keys, and one launch or a list of as many.")
         launches = [replace(one, generate=_on_loop(one.generate, loop)) if one.generate else one for one in launches]
+        if self._deadline:  # Else a model could sleep past the deadline, and so void its score.
+            launches = [replace(one, max_seconds=one.max_seconds or 0.9 * self._deadline) for one in launches]
         return await asyncio.wrap_future(self.rewards._here().warm.submit(self._batch(list(keys), launches)))

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from compendium.errors import CompendiumError
-from compendium.models.messages import Message, as_object, calls_of, plain_calls
+from compendium.grading.reply import END_TOKEN
+from compendium.models.messages import Message, as_object, calls_of, plain_calls, text_of
 from compendium.runner.grading import JUDGE_KEY_ENV
 from compendium.runner.run import run
 from compendium.spec.lowering import Lowering
@@ -18,6 +19,7 @@ from compendium.store.journal import read_so_far
 from compendium.store.location import Location, PathLike
 from compendium.store.manifest import read_manifest
 from compendium.training.tasks import Task, Tasks
+from compendium.training.templates import images_in
 
 _COLUMNS = ["lowering_id", "task_id", "encoding", "status", "reward", "stop_reason", "messages", "task_digest"]
 _WHOLE = (None, "stop", "user_ended", "environment_done")
@@ -27,6 +29,8 @@ _KEPT = ("role", "content", "tool_call_id", "reasoning_content")
 def _for_training(message: Message) -> Message:
     """Chat templates take a call's arguments as an object."""
     kept = {name: message[name] for name in _KEPT if name in message}
+    if not images_in([message]):  # A template would end the turn a second time.
+        kept["content"] = END_TOKEN.sub("", text_of(message)) if kept["role"] == "assistant" else text_of(message)
     kept |= {"reasoning_content": message["reasoning"]} if isinstance(message.get("reasoning"), str) else {}
     calls = [
         {"id": call.get("id", ""), "type": "function", "function": {"name": name, "arguments": as_object(arguments)}}
@@ -113,6 +117,8 @@ def transcripts(
     if not 0 < min_reward <= 1:
         raise CompendiumError("--min-reward must be more than 0 and at most 1.")
     tasks, file, skipped, count = Tasks([dataset]), Location.of(output), Counter[str](), 0
+    if not file.name.endswith((".jsonl", ".json")):
+        raise CompendiumError(f"{file}: transcripts are JSON lines. Give -o a name that ends in .jsonl.")
     if file.exists():
         raise CompendiumError(f"{file} exists. Remove it, or give -o another file.")
     with ExitStack() as stack:

@@ -45,6 +45,7 @@ class Config(vf.TasksetConfig):  # type: ignore[misc]
 
 
 def load(export: Path, config: Config) -> Iterator[Task]:
+    shared(str(export), config.task.options)  # A mistake in them shows now, and not as an error in each trace.
     rows = (row for batch in read_shard(Location.of(export / PROMPTS)) for row in batch.to_pylist())
     for number, row in enumerate(rows):
         prompt, id = row["prompt"], row[KEY].partition("@")[0]

@@ -71,7 +71,7 @@ class Warm:
 
     def entered(self, key: Hashable, manager: Callable[[], AbstractAsyncContextManager[T]]) -> Awaitable[T]:
         """Is entered once, on the loop, and left at the end."""
-        if key not in self._entered:
+        if key not in self._entered or (self._entered[key].done() and self._entered[key].exception()):
             self._entered[key] = asyncio.ensure_future(self._on_loop.enter_async_context(manager()))
         return asyncio.shield(self._entered[key])
 

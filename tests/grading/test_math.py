@@ -284,7 +284,13 @@ def test_a_tower_of_powers_is_known_to_use_up_the_limit_without_a_worker(tower):
 
 
 @pytest.mark.parametrize(
-    ("gold", "answer"), [("2^{65536}", "2^{2^{2^{2^{2}}}}"), ("1", "1^{10^{100}}"), ("3^{27}", "3^{3^3}")]
+    ("gold", "answer"),
+    [
+        ("2^{65536}", "2^{2^{2^{2^{2}}}}"),
+        ("1", "1^{10^{100}}"),
+        (r"\sin 1", r"9^{9^{9^9}}=\sin(1)+0"),
+        ("3^{27}", "3^{3^3}"),
+    ],
 )
 def test_a_low_tower_is_worked_out(gold, answer):
     assert grade(gold, answer).reward == 1

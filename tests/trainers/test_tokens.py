@@ -16,7 +16,7 @@ from compendium.training.policies import TokensIn
 from compendium.training.templates import Rendered, Template, for_template, template_of
 from tests.support.files import sums, table
 from tests.support.needs import docker_image, program
-from tests.support.server import Raw, calling, completion
+from tests.support.server import Raw, calling, completion, in_turn
 from tests.support.tasks import TOUCH, tasks
 
 TEMPLATES = ["qwen2_5", "qwen3", "renderers"]
@@ -81,7 +81,7 @@ def test_each_prompt_starts_with_the_last_and_the_mask_is_the_model_s_tokens(tok
             )
             for thought, said, looks, is_cut, _ in turns
         ]
-        policy = TokensIn(template, engine := Engine(tokenizer, *texts), {}, None, True)
+        policy = TokensIn(template, engine := Engine(tokenizer, *texts), {})
         messages, heard = [{"role": "user", "content": "Look around."}], []
         for _, _, looks, is_cut, answer in turns:
             message = (await policy.complete(messages, TOOLS, None, None)).message
@@ -94,7 +94,8 @@ def test_each_prompt_starts_with_the_last_and_the_mask_is_the_model_s_tokens(tok
         (asked,), (sequence,) = engine.turns.values(), policy.sequences
         for (before, ids), (after, _), between in zip(asked, asked[1:], heard, strict=False):
             assert after.prompt_ids[: (size := len(before.prompt_ids + ids))] == before.prompt_ids + ids
-            assert template.decode(after.prompt_ids[size:]) == between
+            # A renderer also closes a thought that was cut off.
+            assert template.decode(after.prompt_ids[size:]).removeprefix("</think>") == between
         assert sequence.prompt_ids + sequence.response_ids == asked[-1][0].prompt_ids + asked[-1][1]
         assert (own(sequence), sequence.rebuilt) == ([ids for _, ids in asked], False)
         assert sequence.logprobs == [-mask for mask in sequence.loss_mask]
@@ -118,7 +119,7 @@ def test_a_changed_history_or_tool_list_starts_a_new_sequence_and_images_come_on
         await policy.complete([seen("data:other"), *messages[1:]], TOOLS, None, None)
 
     template = template_of(tokenizers["qwen3_vl"])
-    policy = TokensIn(template, engine := Engine(template.tokenizer, *["A cat."] * 4), {}, None, True)
+    policy = TokensIn(template, engine := Engine(template.tokenizer, *["A cat."] * 4), {})
     asyncio.run(episode())
     (asked,), first = engine.turns.values(), policy.sequences[0]
     assert [len(own(sequence)) for sequence in policy.sequences] == [2, 1, 1]
@@ -173,11 +174,12 @@ def test_a_mixed_batch_comes_back_in_order(dataset, tokenizers, engine, request,
     assert [row["reward"] for row in table(tmp_path / "run")] == [1, 1, None, 0, 0]
 
 
-def test_a_stock_agent_of_harbor_gives_tokens(dataset, tokenizers, plugins):
+def test_a_stock_agent_of_harbor_gives_tokens(dataset, tokenizers, plugins, tmp_path):
+    (tmp_path / "harbor.yaml").write_text("agent: {kwargs: {record_terminal_session: false}}")
     commands = [{"keystrokes": "touch done\n", "duration": 0.1}]
     said = json.dumps({"analysis": "a", "plan": "p", "commands": commands, "task_complete": True})
     engine = Engine(tokenizers["qwen3"], *[said] * 3)
-    launch = Launch(generate=engine, engine="harbor", agent="terminus-2")
+    launch = Launch(generate=engine, engine="harbor", agent="terminus-2", harbor_config=tmp_path / "harbor.yaml")
     (made,) = run(dataset, tokenizers["qwen3"], [SHELL], launch, sandbox_image=docker_image(), retries=0)
     (sequence,), (asked,) = made.sequences, engine.turns.values()
     assert (made.reward, own(sequence)) == (1, [ids for _, ids in asked])
@@ -194,7 +196,9 @@ def test_a_straggler_and_a_broken_engine_are_faults(tokenizers, engine, request,
     if engine == "harbor":
         request.getfixturevalue("plugins")
     tokenizer, keys = tokenizers["qwen3"], ["sums-000001.plain"] * 3
-    good, *bad = (Launch(generate=one, engine=engine) for one in (Engine(tokenizer, "101"), stalls, breaks))
+    good, *bad = (
+        Launch(generate=one, engine=engine, max_seconds=600) for one in (Engine(tokenizer, "101"), stalls, breaks)
+    )
     with Rewards(sums(tmp_path), on_fault="mask", retries=0) as rewards:
         start = time.monotonic()
         asyncio.run(TrajectoryRunner(rewards, tokenizer).run(keys[:1], good))
@@ -265,7 +269,7 @@ def test_ids_from_a_chat_server_stay_one_sequence_only_while_its_prompts_keep_th
 
 
 def test_a_template_without_tools_is_refused_before_any_generation(dataset, plain_tokenizer):
-    with pytest.raises(CompendiumError, match="cannot be read from tokens"):
+    with pytest.raises(CompendiumError, match="no calls that can be read"):
         run(dataset, plain_tokenizer, [SHELL], Launch(generate=Engine(plain_tokenizer)))
 
 
@@ -278,3 +282,37 @@ def test_transcripts_render_with_a_real_template(dataset, tokenizers, tmp_path):
         tokenizers["qwen2_5"].apply_chat_template(row["messages"], tools=row["tools"], tokenize=False) for row in rows
     ]
     assert sum(call("bash", command="touch done") in text for text in texts) == 1
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        f"I could {call('bash', command='touch done')} but no.</think>No.",
+        f"<tool_call>{'[' * 3000}</tool_call>",
+        call("bash", n=1).replace("1", "9" * 5000),
+    ],
+    ids=["in reasoning", "nested", "a long number"],
+)
+@pytest.mark.parametrize("name", ["qwen3", "renderers"])
+def test_a_call_that_is_none_scores_0(dataset, tokenizers, name, said):
+    if name == "renderers":
+        said = "<think>" * ("</think>" in said) + said
+    (made,) = run(dataset, tokenizers[name], [SHELL], Launch(generate=Engine(tokenizers[name], said, "Done.")))
+    assert (made.verdict.status, made.reward) == ("graded", 0)
+
+
+def test_a_model_that_dawdles_or_fills_its_context_is_scored(dataset, tokenizers):
+    tokenizer = tokenizers["qwen3"]
+    slow, wordy = (Engine(tokenizer, call("bash", command=command), "Done.") for command in ("sleep 99", "seq 999"))
+    launches = [Launch(generate=slow), Launch(generate=wordy, max_prompt_tokens=1500)]
+    batch = run(dataset, tokenizer, [SHELL] * 2, launches, deadline=20)
+    assert [(one.reward, one.stop_reason) for one in batch] == [(0, "max_seconds"), (0, "context_length")]
+
+
+def test_an_outage_does_not_use_up_the_agent_s_time(dataset, tokenizers, serve):
+    texts = [
+        Raw(200, json.dumps({"choices": [{"text": text, "finish_reason": "stop"}]}))
+        for text in (call("bash", command="true"), TOUCHING, "Done.")
+    ]
+    server = serve(in_turn(texts[0], Raw(503, "", (("Retry-After", "3"),)), *texts[1:]))
+    assert run(dataset, tokenizers["qwen3"], [SHELL], Launch(**server.launch, max_seconds=2.9))[0].reward == 1

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import tomllib
 from pathlib import Path
 from statistics import fmean
 from types import SimpleNamespace
@@ -179,6 +180,7 @@ def test_skyrl_s_generator_and_marin_s_runner_mask_a_fault_without_moving_the_ba
 
 def test_verifiers_loads_the_taskset_and_a_trace_holds_no_gold(tmp_path, monkeypatch):
     import verifiers.v1 as vf
+    from verifiers.v1.configs.cli.eval import EvalConfig
     from verifiers.v1.graph import MessageNode
     from verifiers.v1.trace import AgentInfo, TraceTask
     from verifiers.v1.utils.loaders import load_taskset, taskset_config_type
@@ -187,6 +189,8 @@ def test_verifiers_loads_the_taskset_and_a_trace_holds_no_gold(tmp_path, monkeyp
     (file,) = (hook.EXPORT / "hook").glob("*.py")
     monkeypatch.syspath_prepend(file.parent)
     options = {"task": {"options": {"archive": str(tmp_path / "run")}}}
+    pasted = tomllib.loads((hook.EXPORT / "USAGE.md").read_text().split("```")[1].removeprefix("toml"))
+    assert EvalConfig.model_validate(pasted).env.agent.runtime.type == "subprocess"
     loaded = list(load_taskset(taskset_config_type(file.stem)(id=file.stem, **options)))
 
     async def reward(task, text):

@@ -189,3 +189,16 @@ def test_a_mistyped_option_and_a_stranger_s_folder_are_refused(tmp_path):
     compendium.run(tmp_path / "sums", tmp_path / "run", agent="oracle")
     with pytest.raises(CompendiumError, match="no trainer made"):
         Rewards(tmp_path / "sums", archive=tmp_path / "run")
+
+
+def test_reasoning_that_the_prompt_opened_is_no_answer(tmp_path):
+    cut, whole = "Maybe \\boxed{101}? Wait,", "So.</think>\\boxed{101}"
+    with Rewards(sums(tmp_path), opens_think=True) as rewards:
+        assert rewards.score([KEY] * 3, [cut, whole, [{"role": "assistant", "content": cut}]]) == [0, 1, 0]
+
+
+def test_what_an_export_needs_is_asked_for_before_training_starts(tmp_path):
+    _, hook = export(tasks(tmp_path, JUDGED), "trl")
+    assert "judge_model" in (hook.EXPORT / "USAGE.md").read_text()
+    with pytest.raises(CompendiumError, match="needs a judge"):
+        hook.reward_function()

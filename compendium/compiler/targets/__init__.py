@@ -1,27 +1,72 @@
 """A target writes lowerings in another system's format."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from compendium.compiler.lowering import Compiler, Refusal
 from compendium.errors import CompendiumError
 from compendium.grading.registry import Registry, RegistryError
 from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
+from compendium.store.dataset import Dataset, Part
+from compendium.workers import Workers
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class _Each(Generic[T]):
+    dataset: Dataset
+    compiler: Compiler
+    why_not: Refusal | None
+    make: Callable[[TaskSpec, Lowering], T]
+
+    def __call__(self, part: Part) -> tuple[list[tuple[str, T]], Counter[str], int]:
+        skipped, specs = Counter[str](), self.dataset.specs_in(part)
+        pairs = ((spec, one) for spec in specs for one in self.compiler.lowerings(spec, skipped, self.why_not))
+        return [(one.encoding, self.make(spec, one)) for spec, one in pairs], skipped, part.rows
+
+
+def _pair(spec: TaskSpec, lowering: Lowering) -> tuple[TaskSpec, Lowering]:
+    return spec, lowering
 
 
 @dataclass(frozen=True)
 class ExportJob:
     folder: Path
-    name: str
-    digest: str
-    """Both are the dataset's."""
+    dataset: Dataset
     compiler: Compiler
-    lowerings: Callable[[Refusal | None], Iterator[tuple[TaskSpec, Lowering]]]
     base_image: str | None
     episodes: bool
+    advance: Callable[[int], object]
+    written: Counter[str] = field(default_factory=Counter)
+    """By encoding."""
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def name(self) -> str:
+        return str(self.dataset.manifest["name"])
+
+    def lowerings(self, why_not: Refusal | None = None) -> Iterator[tuple[TaskSpec, Lowering]]:
+        """In order. `why_not` gives the reason to skip a task in an encoding, which is then counted."""
+        return self._made(Workers(), _pair, why_not)
+
+    def each(self, make: Callable[[TaskSpec, Lowering], T], why_not: Refusal | None = None) -> Iterator[T]:
+        """What `make` gives for each of `lowerings`. It runs on every core, so both must be able to be pickled."""
+        size = self.dataset.manifest["specs"] * len(self.compiler.encodings or "1")
+        return self._made(Workers.of("local", size // 4, self.dataset.folder), make, why_not)
+
+    def _made(self, workers: Workers, make: Callable[[TaskSpec, Lowering], T], why_not: Refusal | None) -> Iterator[T]:
+        with closing(workers.map(_Each(self.dataset, self.compiler, why_not, make), self.dataset.parts())) as parts:
+            for made, skipped, specs in parts:
+                self.skipped.update(skipped)
+                self.written.update(encoding for encoding, _ in made)
+                yield from (one for _, one in made)
+                self.advance(specs)
 
 
 Target = Callable[[ExportJob], dict[str, Any]]

@@ -19,6 +19,7 @@ from compendium.compiler.prompts import as_one_text
 from compendium.compiler.targets import ExportJob
 from compendium.grading.encodings import TOOL_CALL
 from compendium.grading.encodings.source import SOURCE
+from compendium.grading.libraries import LIBRARIES
 from compendium.resources import resource
 from compendium.spec.lowering import Lowering, key_of
 from compendium.spec.task import TaskSpec
@@ -39,10 +40,15 @@ class _Row(NamedTuple):
     about: dict[str, str]
 
 
+_Line = tuple[bytes, str, list[tuple[tuple[str, ...], ...]]]
+"""A row, its task's id, and what the verifier of each step needs."""
+_Columns = Callable[[_Row, bool], dict[str, Any]]
+
+
 class _Trainer(NamedTuple):
     name: str
     columns: dict[str, Any]
-    row: Callable[[_Row, bool], dict[str, Any]]
+    row: _Columns
 
 
 def _why_not(has_runner: bool, episodes: bool, binding: Callable[[TaskSpec], str], spec: TaskSpec, name: str) -> str:
@@ -59,13 +65,14 @@ def _why_not(has_runner: bool, episodes: bool, binding: Callable[[TaskSpec], str
     return f"its prompt holds tool calls; {way_out}" if any(turn.calls for turn in step.messages) else ""
 
 
-def _line(trainer: _Trainer, digest: str, episodes: bool, spec: TaskSpec, lowering: Lowering) -> bytes:
+def _line(row: _Columns, digest: str, episodes: bool, spec: TaskSpec, lowering: Lowering) -> _Line:
     key, prompt = key_of(lowering.id, digest), lowering.messages
     if episodes and (not prompt or any(message.keys() != _MESSAGE.keys() for message in prompt)):
         # The runner asks from the lowering itself. The trainer only measures and logs this.
         prompt = [{"role": "user", "content": as_one_text(prompt)}]
     about = {"task_id": spec.id, "encoding": lowering.encoding}
-    return orjson.dumps(trainer.row(_Row(prompt, key, spec.source.dataset, about), episodes))
+    needs = [spec.verifier_for(lowering.encoding, step).requirements() for step in range(len(spec.steps))]
+    return orjson.dumps(row(_Row(prompt, key, spec.source.dataset, about), episodes)), spec.id, needs
 
 
 def _write(trainer: _Trainer, job: ExportJob) -> dict[str, Any]:
@@ -73,19 +80,25 @@ def _write(trainer: _Trainer, job: ExportJob) -> dict[str, Any]:
     message = _MESSAGE | ({KEY: _TEXT} if trainer.name == "trl" and job.episodes else {})
     schema = pa.schema({"prompt": pa.list_(pa.struct(message)), "data_source": _TEXT, **trainer.columns})
     why_not = partial(_why_not, trainer.name != "verifiers", job.episodes, job.compiler.bind)
-    lines = (_line(trainer, job.digest, job.episodes, *pair) for pair in job.lowerings(why_not))
+    lines = job.each(partial(_line, trainer.row, job.dataset.manifest.get("digest", ""), job.episodes), why_not)
+    needs: dict[str, dict[str, str]] = {"services": {}, "libraries": {}}
     with pq.ParquetWriter(job.folder / PROMPTS, schema, compression="zstd") as file:
-        while group := b"\n".join(islice(lines, _GROUP_ROWS)):
-            file.write_table(from_json_lines(group, schema))
-    module = f"compendium_{re.sub(r'[^a-z0-9]+', '_', job.name.lower()).strip('_')[:40] or 'tasks'}"
+        while group := list(islice(lines, _GROUP_ROWS)):
+            file.write_table(from_json_lines(b"\n".join(line for line, _, _ in group), schema))
+            for id, wanted in ((id, wanted) for _, id, steps in group for wanted in steps):
+                for first_with, names in zip(needs.values(), wanted, strict=False):
+                    first_with.update({name: id for name in names if name not in first_with})
+    module = f"compendium_{re.sub(r'[^a-z0-9]+', '_', job.name.lower())[:32].strip('_')}_{trainer.name}"
+    about = {"module": module, "episodes": job.episodes, "services": needs["services"]}
+    about["extras"] = sorted({LIBRARIES[name].extra for name in needs["libraries"] if name in LIBRARIES})
     files = {f"hook/{module}.py": f"{trainer.name}.py.j2", USAGE: f"{trainer.name}.md.j2"}
     files |= {"hook/agent_loop.yaml": "verl.yaml.j2"} if trainer.name == "verl" and job.episodes else {}
     loader = jinja2.FileSystemLoader(resource("lowerings") / "trainers")
     templates = jinja2.Environment(loader=loader, keep_trailing_newline=True, trim_blocks=True)
     (job.folder / "hook").mkdir()
     for path, template in files.items():
-        (job.folder / path).write_text(templates.get_template(template).render(module=module, episodes=job.episodes))
-    return {"hook": f"hook/{module}.py", "usage": USAGE} | ({"episodes": True} if job.episodes else {})
+        (job.folder / path).write_text(templates.get_template(template).render(about))
+    return {"hook": f"hook/{module}.py", "usage": USAGE, "needs": needs} | ({"episodes": True} if job.episodes else {})
 
 
 def _for_verl(row: _Row, episodes: bool) -> dict[str, Any]:

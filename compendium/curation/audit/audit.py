@@ -1,11 +1,10 @@
 """`compendium audit`: tries every task as a cheat and a careless model would, and compares the tasks."""
 
-import asyncio
 import heapq
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from itertools import groupby
+from itertools import groupby, islice
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -13,68 +12,27 @@ from typing import Any
 from compendium import __version__
 from compendium.compiler.lowering import Compiler
 from compendium.curation.audit.across import Across
+from compendium.curation.audit.checking import Checking, lots
 from compendium.curation.audit.findings import REASONS, Finding
 from compendium.curation.audit.outputs import Outputs
-from compendium.curation.audit.prober import Prober
 from compendium.curation.audit.progress import Progress
 from compendium.curation.audit.suspects import Suspects
-from compendium.curation.audit.tasks import TaskAudit
 from compendium.curation.runs import open_runs
-from compendium.environments.sandboxes import open_sandbox
 from compendium.errors import CompendiumError, nearest, require_positive
 from compendium.grading.bundle import grader_version
 from compendium.models.model import helper_model
 from compendium.progress import progress_bar
-from compendium.runner.attempts import attempts
-from compendium.runner.binding import Binder, read_servers
-from compendium.runner.grading import JUDGE_KEY_ENV, GradingOptions, Needs, grading
-from compendium.runner.loop import allow_open_files, in_parallel, run_to_end
+from compendium.runner.binding import read_servers
+from compendium.runner.grading import JUDGE_KEY_ENV, GradingOptions
 from compendium.spec.task import TaskSpec
 from compendium.store.dataset import Dataset
 from compendium.store.journal import journal_folder
 from compendium.store.location import Location, PathLike
 from compendium.store.manifest import new_manifest, write_manifest
 from compendium.store.output import check_replaceable, locked, staged
+from compendium.workers import EngineName, Workers
 
 _JOURNAL = "checked.jsonl"
-
-
-def _at_hand(needs: Needs, options: GradingOptions) -> tuple[Needs, dict[str, str]]:
-    """What can be had, and why the rest cannot. A task that needs the rest is reported, and the others are checked."""
-    services, lacking = dict(needs.services), {}
-    if not options.judge and "judge" in services:
-        del services["judge"]
-        lacking["no_judge"] = "it needs a judge. Give --judge-model NAME and --judge-base-url URL"
-    if "sandbox" in services:
-        try:
-            open_sandbox(options.sandbox, options.hosts.image, needs.packages, options.hosts.private).close()
-        except CompendiumError as error:
-            del services["sandbox"]
-            lacking["no_sandbox"] = str(error)
-    return Needs(services, {}, needs.packages), lacking
-
-
-def _check_each(
-    specs: Iterable[TaskSpec], check: TaskAudit, prober: Prober, done: Progress, concurrency: int, bar: Any
-) -> None:
-    left = ((position, spec) for position, spec in enumerate(specs) if not done.is_done(position))
-
-    async def work() -> None:
-        for position, spec in left:
-            done.add(position, await check(spec))
-            bar.update()
-            if refusal := prober.attempts.graders.refusal:
-                raise refusal
-            await asyncio.sleep(0)  # Lets Ctrl-C in.
-
-    async def work_together() -> None:
-        try:
-            await in_parallel(work, concurrency)
-        finally:
-            await prober.attempts.worlds.browser.close()
-
-    allow_open_files(8 * concurrency + 256)
-    run_to_end(work_together())
 
 
 def _by_task(
@@ -99,13 +57,14 @@ def audit(
     allow: Sequence[str] = (),
     encoding: str | Sequence[str] | None = None,
     repeats: int | None = None,
-    concurrency: int = 8,
+    concurrency: int | None = None,
     sandbox: str | None = None,
     sandbox_image: str | None = None,
     servers: Mapping[str, str] | None = None,
     judge_model: str | None = None,
     judge_base_url: str | None = None,
     judge_api_key_env: str = JUDGE_KEY_ENV,
+    engine: EngineName = "local",
     progress: bool = False,
 ) -> dict[str, Any]:
     """Look for broken, hackable, leaking and repeated tasks, and return the counts of what was found.
@@ -114,6 +73,7 @@ def audit(
     may repeat, `runs` show suspect golds, and the kinds in `allow` are only warnings.
     """
     require_positive(repeats=repeats, concurrency=concurrency)
+    concurrency = concurrency or max(8, 4 * Workers.of(engine, None).count)
     for kind in (kind for kind in allow if kind not in REASONS):
         raise CompendiumError(f"There is no kind {kind!r}. Give any of: {', '.join(REASONS)}.{nearest(kind, REASONS)}")
     source, others = Dataset.open(dataset), [Dataset.open(other) for other in against]
@@ -130,15 +90,8 @@ def audit(
 
     with ExitStack() as stack:
         options = GradingOptions.of(sandbox, sandbox_image, judge, None, source, *filter(None, [folder]))
-        binder = Binder(stack.enter_context(closing(options.hosts)), None, addresses, "oracle")
-        compiler = Compiler(encoding or "all", (source.export or {}).get("words"), binder)
-        needs, across, is_in_runs = Needs(), Across(), False
-        for spec in specs():
-            across.add(spec)
-            needs.add(spec, "plain")
-            needs.add_tools(spec)
-            is_in_runs = is_in_runs or not suspects or suspects.has_seen((spec.id, spec.digest))
-        if count and not is_in_runs:
+        compiler, across = Compiler(encoding or "all", (source.export or {}).get("words")), Across()
+        if count and suspects and not any(suspects.has_seen((spec.id, spec.digest)) for spec in specs()):
             raise CompendiumError(f"The runs have no scored attempt at a task of {source.folder} as it now is. Run it.")
         identity: dict[str, Any] = {
             "dataset": source.fingerprint(),
@@ -159,15 +112,23 @@ def audit(
             if not (work / _JOURNAL).exists() and (folder / _JOURNAL).is_file():
                 (work / _JOURNAL).write_bytes((folder / _JOURNAL).read())
         done = stack.enter_context(closing(Progress(work / _JOURNAL, identity, count)))
-        if done.resumed < count:
-            available, lacking = _at_hand(needs, options)
-            with (
-                grading(options, available, concurrency) as graders,
-                attempts(binder, graders, addresses, concurrency) as maker,
-                progress_bar(progress, "tasks", count, done.resumed) as bar,
-            ):
-                prober = Prober(maker, repeats)
-                _check_each(specs(), TaskAudit(prober, compiler, lacking), prober, done, concurrency, bar)
+        # A task's audit takes as long as five rows' import.
+        workers, unseen = Workers.of(engine, 5 * (count - done.resumed), source.folder, most=concurrency), specs()
+        with progress_bar(progress, "tasks", count, done.resumed) as bar:
+
+            def take(position: int, findings: list[Finding]) -> None:
+                done.add(position, findings)
+                bar.update()
+
+            how = addresses, compiler, repeats, concurrency // workers.count, None if workers.are_elsewhere else take
+            with closing(workers.map(Checking(source, options, *how), lots(source, done, workers), False)) as results:
+                for checked in results:
+                    for position, findings in checked:
+                        take(position, findings)
+                    for spec in islice(unseen, len(checked)):  # While the workers go on.
+                        across.add(spec)
+        for spec in unseen:
+            across.add(spec)
         with ExitStack() as writing:
             stage = folder and writing.enter_context(staged(folder, "audit"))
             outputs = Outputs(stage, allow)

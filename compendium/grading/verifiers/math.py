@@ -95,7 +95,8 @@ class Math:
             return judged(False, wrong=str(error))
         except NotExact:
             asked = self.expected, answer, self.ordered, context.question
-            result = "too_complex" if is_vast(given.node) else _ask(context, "compare", *asked)
+            is_hopeless = given.node[0] in SCALARS and is_vast(given.node)
+            result = "too_complex" if is_hopeless else _ask(context, "compare", *asked)
         if result == "too_complex":
             try:
                 self.check(context)

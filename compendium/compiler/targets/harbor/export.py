@@ -2,21 +2,25 @@
 
 import os
 import re
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import orjson
 import yaml
 
 from compendium.compiler.bindings import WITH_SHELL
-from compendium.compiler.lowering import oracle_reply
+from compendium.compiler.lowering import Compiler, oracle_reply
 from compendium.compiler.targets import ExportJob
-from compendium.compiler.targets.harbor.containers import DEFAULT_IMAGE
+from compendium.compiler.targets.harbor.containers import DEFAULT_IMAGE, checked_image
 from compendium.compiler.targets.harbor.jobs import Jobs
 from compendium.compiler.targets.harbor.shape import has_image
 from compendium.compiler.targets.harbor.task import TaskWriter
 from compendium.grading.bundle import grader_version
 from compendium.grading.encodings import TOOL_CALL
 from compendium.grading.encodings.source import SOURCE
+from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
 
 INDEX, VERSION = "tasks.jsonl", "1.0"
@@ -33,22 +37,45 @@ def _is_solved(spec: TaskSpec, encoding: str) -> bool:
     return all(check.oracle is not None for check in spec.private.checks)
 
 
+@dataclass
+class _Directories:
+    root: str
+    compiler: Compiler
+    image: str
+
+    @cached_property
+    def _writer(self) -> TaskWriter:
+        return TaskWriter(self.compiler, self.image)
+
+    def __call__(self, spec: TaskSpec, lowering: Lowering) -> tuple[str, bytes, tuple[bool, bool, bool, bool]]:
+        """Writes one, and gives its name, its line of the index, and what job configs need to know of it."""
+        try:
+            reasons = self._writer.write(folder := f"{self.root}/{lowering.id}", spec, lowering)
+        except FileExistsError:  # A worker that died has begun it.
+            shutil.rmtree(folder)
+            reasons = self._writer.write(folder, spec, lowering)
+        path, is_solved = f"tasks/{lowering.id}", _is_solved(spec, lowering.encoding)
+        line = {"path": path, "lowering_id": lowering.id, "task_id": spec.id, "digest": lowering.task_digest}
+        line |= {"encoding": lowering.encoding, "binding": lowering.binding}
+        rest = {"tags": lowering.tags, "has_solution": is_solved, "needs_plugins": reasons}
+        facts = not reasons, is_solved, has_image(spec), lowering.binding in WITH_SHELL
+        return lowering.id, orjson.dumps(line | rest, option=orjson.OPT_APPEND_NEWLINE), facts
+
+
 def write(job: ExportJob) -> dict[str, Any]:
     image, root, jobs = job.base_image or DEFAULT_IMAGE, str(job.folder / "tasks"), Jobs()
-    writer, name = TaskWriter(job.compiler, image), re.sub(r"[^A-Za-z0-9.-]+", "-", job.name)
+    directories, name = (
+        _Directories(root, job.compiler, checked_image(image)),
+        re.sub(r"[^A-Za-z0-9.-]+", "-", job.name),
+    )
     os.mkdir(root)
     with (job.folder / INDEX).open("wb") as index, (job.folder / "registry.json").open("wb") as registry:
         about = {"name": name, "version": VERSION, "description": f"{job.name}, lowered by Compendium"}
         registry.write(b'[%s,"tasks":[' % orjson.dumps(about)[:-1])
-        for spec, lowering in job.lowerings(None if job.compiler.encodings else not_by_default):
-            reasons = writer.write(f"{root}/{lowering.id}", spec, lowering)
-            path, is_solved = f"tasks/{lowering.id}", _is_solved(spec, lowering.encoding)
-            line = {"path": path, "lowering_id": lowering.id, "task_id": spec.id, "digest": lowering.task_digest}
-            line |= {"encoding": lowering.encoding, "binding": lowering.binding}
-            rest = {"tags": lowering.tags, "has_solution": is_solved, "needs_plugins": reasons}
-            index.write(orjson.dumps(line | rest, option=orjson.OPT_APPEND_NEWLINE))
-            registry.write((b",\n" if jobs.count else b"\n") + orjson.dumps({"name": lowering.id, "path": path}))
-            jobs.add(lowering.id, not reasons, is_solved, has_image(spec), lowering.binding in WITH_SHELL)
+        for id, line, facts in job.each(directories, None if job.compiler.encodings else not_by_default):
+            index.write(line)
+            registry.write((b",\n" if jobs.count else b"\n") + orjson.dumps({"name": id, "path": f"tasks/{id}"}))
+            jobs.add(id, *facts)
         registry.write(b"\n]}]\n")
     (job.folder / "configs").mkdir()
     for label, config in jobs.configs():

@@ -1,0 +1,152 @@
+"""Makes a run's attempts: all on this machine, or a few at a time on each node of a cluster, with the same code."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from compendium.compiler.lowering import Compiler
+from compendium.environments.machines import SIMULATOR
+from compendium.errors import CompendiumError
+from compendium.runner.engines import CONCURRENCY, Engine, LocalEngine, Setup
+from compendium.runner.grading import Needs
+from compendium.runner.loop import allow_open_files, in_parallel, run_to_end
+from compendium.runner.plan import Plan, Planned, Stretch
+from compendium.spec.attempt import Attempt
+from compendium.spec.lowering import BINDINGS
+from compendium.store.results import result_row
+from compendium.workers import Workers
+
+_SHIFT_SECONDS, _MOST_IN_A_SHIFT = 10, 8192
+_CHARS_PER_TOKEN = 4
+
+
+class Ended(NamedTuple):
+    row: bytes
+    status: str
+    reward: float | None
+    stop_reason: str | None
+    detail: str
+    tokens: int
+
+
+@dataclass
+class Budget:
+    """No attempt starts once the tokens are spent. Those under way are finished."""
+
+    tokens: float
+
+    def spend(self, ended: Ended) -> None:
+        self.tokens -= ended.tokens
+
+
+def _tokens(attempt: Attempt) -> int:
+    """A budget holds also for a server that reports no usage."""
+    told = (attempt.prompt_tokens or 0) + (attempt.completion_tokens or 0)
+    return told if told or attempt.fault else len(str(attempt.messages)) // _CHARS_PER_TOKEN
+
+
+def check_places(used: Iterable[str], planned: Iterable[str]) -> None:
+    """The simulator is a subset of a shell, so a run must not slip between it and a real sandbox."""
+    now, before = sorted(used), sorted(planned)
+    is_real = [bool(set(places) - set(BINDINGS)) for places in (now, before)]
+    if (SIMULATOR in now and SIMULATOR not in before) or (SIMULATOR in before and is_real == [True, False]):
+        raise CompendiumError(
+            f"This run cannot be resumed or shared here: it ran in {', '.join(before)}, and would now run in "
+            f"{', '.join(now)}. Restore the sandbox that it had, or give -o another folder."
+        )
+
+
+def checked(plan: Plan, engine: Engine, stretch: Stretch, places: list[str]) -> Stretch:
+    """What environments there are can differ from where and when the run was surveyed."""
+    for spec in plan.specs_in(stretch) if places else ():
+        engine.check(spec)
+    check_places(engine.used, places)
+    return stretch
+
+
+def attempt_all(
+    engine: Engine, remaining: Iterator[Planned], concurrency: int, budget: Budget, take: Callable[[Ended], None]
+) -> None:
+    """All workers draw from one plan, so a slow attempt holds up no other."""
+
+    async def work() -> None:
+        while budget.tokens > 0 and not engine.refusal and (planned := next(remaining, None)):
+            lowering, attempt, verdict = await engine.attempt(planned)
+            row = result_row(planned.position, lowering, planned.spec.source, planned.sample, attempt, verdict)
+            ended = Ended(row, verdict.status, verdict.reward, attempt.stop_reason, verdict.detail, _tokens(attempt))
+            budget.spend(ended)
+            take(ended)
+
+    async def work_together() -> None:
+        async with engine.ready():
+            await in_parallel(work, concurrency)
+
+    allow_open_files(8 * concurrency + 256)
+    run_to_end(work_together())
+    if engine.refusal:
+        raise engine.refusal
+
+
+@dataclass
+class _Shift:
+    """A node's job: one stretch, with its share of the concurrency."""
+
+    setup: Setup
+    plan: Plan
+    needs: Needs
+    places: list[str]
+
+    def __call__(self, given: tuple[Stretch, float]) -> tuple[list[Ended], float, CompendiumError | None]:
+        """What ended, how long that took, and why the run must stop."""
+        (stretch, tokens), ended, start = given, list[Ended](), time.monotonic()
+        try:
+            with ExitStack() as stack:
+                engine = LocalEngine(setup := self.setup.anew(), stack)
+                stack.callback(setup.grading.hosts.close)
+                self.plan.compiler.bind = engine.bind
+                remaining = self.plan.attempts_in(checked(self.plan, engine, stretch, self.places))
+                with engine.started(self.plan.compiler, self.needs):
+                    attempt_all(engine, remaining, setup.concurrency or CONCURRENCY, Budget(tokens), ended.append)
+        except CompendiumError as error:
+            return ended, 0, error
+        return ended, time.monotonic() - start, None
+
+
+def attempt_on(
+    workers: Workers,
+    setup: Setup,
+    plan: Plan,
+    surveyed: tuple[Needs, list[str]],
+    stretches: Iterator[Stretch],
+    budget: Budget,
+    take: Callable[[Ended], None],
+) -> None:
+    """A shift grows until it takes some seconds. A longer one would lose more when its node dies."""
+    share = (setup.concurrency or CONCURRENCY) // workers.count
+    size, refusals = 4 * share, list[CompendiumError]()
+    if setup.launch.model:
+        setup.launch.model.endpoint.throttle.gap *= workers.count
+
+    def shifts() -> Iterator[tuple[Stretch, float]]:
+        for stretch in stretches:
+            at = stretch.done.find(0)
+            while at >= 0 and budget.tokens > 0 and not refusals:
+                end = at + size
+                done = (b"\1" * at + stretch.done[at:end]).ljust(len(stretch.done), b"\1")
+                yield stretch._replace(done=done), budget.tokens / workers.count
+                at = stretch.done.find(0, end)
+
+    compiler = Compiler(plan.compiler.encodings, plan.compiler.words.table, varying=plan.compiler.varying)
+    job = _Shift(setup._replace(concurrency=share), Plan(plan.dataset, compiler, plan.samples, plan.limit), *surveyed)
+    with closing(workers.map(job, shifts(), in_order=False)) as results:
+        for ended, seconds, refusal in results:
+            for one in ended:
+                budget.spend(one)
+                take(one)
+            refusals += filter(None, [refusal])
+            if seconds < _SHIFT_SECONDS / 2 and len(ended) >= size:
+                size = min(2 * size, max(_MOST_IN_A_SHIFT, 4 * share))
+    if refusals:
+        raise refusals[0]
