@@ -11,6 +11,7 @@ from compendium.compiler.bindings import BINDINGS, cheapest
 from compendium.compiler.lowering import Compiler
 from compendium.grading.verifiers import VERIFIERS
 from compendium.spec.public import AnswerKind
+from compendium.store.location import Location
 from tests.support.examples import SOURCES
 from tests.support.files import table, tree, write_lines
 from tests.support.hub import COMMIT, hub
@@ -89,6 +90,21 @@ def test_a_file_that_rows_refer_to_is_pinned_too(cli, tmp_path):
     cli("build", tmp_path).refused("possible_answer/BFCL_kitchen.json has changed")
 
 
+def test_a_place_is_watched_however_it_is_written(monkeypatch, project):
+    monkeypatch.setenv("HOME", str(project))
+    (project / "compendium.yaml").write_text(f"""\
+{{name: a, audit: null, targets: [], work: ~/work, destination: 'memory://{project}/out', sources: [
+  {{importer: gsm8k, source: 'file://{project}/sums', name: 和}}, {{importer: gsm8k, source: ~/sums, name: 差}}]}}""")
+    Location.of(project / "work" / "stages.json").write(b'{"mix": 3}')
+    compendium.build(project)
+    assert (ran(project, check=True), (project / "~").exists()) == ([], False)
+    assert (project / "compendium.lock").read_text().count('"word-problems.jsonl"') == 2
+    Location.of(f"memory://{project}/out/specs").remove()
+    assert ran(project, check=True) == ["publish"]
+    edit(project / "sums" / "word-problems.jsonl", "####", "#### 1")
+    assert ran(project, check=True) == ["import 和", "import 差"]
+
+
 def test_a_source_on_the_hub_is_asked_for_by_its_pinned_commit(monkeypatch, tmp_path):
     (tmp_path / "compendium.yaml").write_text(
         "name: a\nsources: [{importer: gsm8k, source: 'hf://me/sums'}]\ndestination: out"
@@ -136,6 +152,10 @@ def test_the_audits_policy(project, cli):
         ("destination: out", "destination: out\nname: again", ["line 13", "twice"]),
         ("seed: 1}", "seed: 1", ["line 10", "not YAML"]),
         ("origin:school", "School", ["line 3", "'School'"]),
+        ("name: small", r'name: "\ud800"', ["line 1", "character"]),
+        ("destination: out", "destination: out\nwork: out/work", ["line 13", "private"]),
+        ("destination: out", "destination: out\nwork: .", ["line 3", "where the build writes"]),
+        ("source: words.csv", "source: '*.csv'", ["line 4", "Give it a name"]),
     ],
 )
 def test_a_mistake_is_given_its_line(old, new, words, project, cli):

@@ -20,12 +20,17 @@ from compendium.errors import CompendiumError, nearest
 from compendium.ingest.cells import slug
 from compendium.publishing.build.file import FILE, BuildSource, Project, read_project
 from compendium.publishing.build.pins import Pin, asked_of, check_pin, pinned_import, read_lock, state_of, write_lock
-from compendium.publishing.build.stages import Made, Stages, content_hash
+from compendium.publishing.build.stages import Made, Stages, content_hash, hash_of
 from compendium.publishing.publish.publish import publish
 from compendium.spec.tags import spec_tags
 from compendium.store.dataset import SPLITS, Dataset
 from compendium.store.location import Location, PathLike, without_secrets
 from compendium.store.output import locked
+
+
+def _folder_of(label: str) -> str:
+    """A name with no Latin letter or digit has no slug."""
+    return slug(label) or hash_of(label)[:12]
 
 
 def _check(project: Project) -> None:
@@ -42,7 +47,7 @@ def _check(project: Project) -> None:
             raise CompendiumError("no source is left to publish. Add one.")
     for at, source in enumerate(plan.sources):
         with project.at("sources", at):
-            if slug(source.label) in map(slug, labels[:at]):
+            if _folder_of(source.label) in map(_folder_of, labels[:at]):
                 raise CompendiumError(f"an earlier source is called {source.label!r} too. Give this one a name.")
             if source in mixed and (source.weight is None) != (mixed[0].weight is None):
                 raise CompendiumError("only some sources have a weight. Give one to every source, or to none.")
@@ -58,6 +63,9 @@ def _check(project: Project) -> None:
     with project.at("work"):
         if "://" in plan.work:
             raise CompendiumError("work must be a folder on this machine. Name one.")
+        work, out = (Path(os.path.abspath(project.path.parent / where)) for where in (plan.work, plan.destination))
+        if work.is_relative_to(out):
+            raise CompendiumError("work holds private parts, and is inside the destination. Keep them apart.")
 
 
 @dataclass(frozen=True)
@@ -70,7 +78,7 @@ class _Build:
     progress: bool
 
     def folder(self, stage: str, name: str = "") -> str:
-        return os.path.join(self.project.plan.work, stage, slug(name)).rstrip("/")
+        return os.path.join(self.project.plan.work, stage, name and _folder_of(name)).rstrip("/")
 
     def imported(self, source: BuildSource) -> Made | None:
         plan, output, pin = self.project.plan, self.folder("import", source.label), self.pins.get(source.label)

@@ -1,6 +1,7 @@
 """`compendium.yaml`: what it may hold, and how a mistake in it is traced to its line."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,7 +9,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    WithJsonSchema,
+)
 
 from compendium.errors import CompendiumError, clip, nearest
 from compendium.ingest.choices import GoldForm
@@ -32,6 +42,14 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_split), _LIST_OR_TEXT]
 Texts = Annotated[tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one), _LIST_OR_TEXT]
 
 
+def _plain(where: str) -> str:
+    return os.path.expanduser(where.removeprefix("file://"))
+
+
+Place = Annotated[str, AfterValidator(_plain)]
+"""Only what is not on this machine is left with `://`."""
+
+
 class _Section(Record):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -39,9 +57,9 @@ class _Section(Record):
 class BuildSource(_Section):
     """One `compendium import`, with that command's flags."""
 
-    importer: str
+    importer: Place
     """A bundled name, `auto` or a recipe file."""
-    source: str
+    source: Place
     """A file, folder, glob, URL or `hf://OWNER/NAME`."""
     name: str | None = None
     """Starts each id. Two sources of one importer need it."""
@@ -59,7 +77,7 @@ class BuildSource(_Section):
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
     gold_form: GoldForm | None = None
-    data: str | None = None
+    data: Place | None = None
     config: str | None = None
     split: str | None = None
     revision: str | None = None
@@ -89,7 +107,7 @@ class Tagging(_Section):
 
     model: str | None = None
     """Whose labels, from `labels` or from `base_url`."""
-    labels: str | None = None
+    labels: Place | None = None
     base_url: str | None = None
     runs: Texts = ()
     runs_model: str | None = None
@@ -120,17 +138,17 @@ class BuildFile(_Section):
     mix: Mixing = Mixing(shuffle=False)
     """Without it, every task is kept in its order."""
     encodings: Names | None = None
-    words: str | None = None
+    words: Place | None = None
     vary: int | None = None
     targets: Names = ("harbor",)
     """Harbor's tasks go into the published dataset, and any other's export into `work`."""
     base_image: str | None = None
-    destination: str
+    destination: Place
     """A folder, an fsspec URL or `hf://OWNER/NAME`."""
     public_only: bool = False
     public: bool = False
     """On the Hub, whether everyone may see it."""
-    work: str = ".compendium"
+    work: Place = ".compendium"
     """Where each stage's output is kept between builds."""
 
 
@@ -166,6 +184,8 @@ def _check_nodes(path: Path, tree: yaml.Node) -> None:
                 todo.append(value)
         elif isinstance(node, yaml.SequenceNode):
             todo += node.value
+        elif re.search("[\ud800-\udfff]", node.value):
+            raise CompendiumError(f"{path}, line {node.start_mark.line + 1}: write the character itself, or as \\U.")
     raise CompendiumError(f"{path} has over {_MOST_NODES:,} values, with its aliases. Make it smaller.")
 
 

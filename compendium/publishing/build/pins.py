@@ -21,8 +21,11 @@ _CHOOSE_FILES = {"importer", "source", "data", "config", "split", "revision", "l
 
 def asked_of(source: BuildSource) -> dict[str, Any]:
     """Whoever changes one of these asks for other files, so the pin is made anew."""
-    given = source.model_dump(include=_CHOOSE_FILES, exclude_none=True)
-    return {name: without_secrets(value) if isinstance(value, str) else value for name, value in given.items()}
+    given, home = source.model_dump(include=_CHOOSE_FILES, exclude_none=True), re.escape(os.path.expanduser("~/"))
+    return {
+        name: re.sub(f"^{home}", "~/", without_secrets(value)) if isinstance(value, str) else value
+        for name, value in given.items()
+    }
 
 
 def read_lock(path: Path) -> dict[str, Pin]:
@@ -50,12 +53,20 @@ def pinned_import(
     with watching() as seen:
         notes = import_corpus(source.importer, source.source, output, **flags, progress=progress)["notes"]
     read = Dataset.open(output).manifest["sources"]
-    local = (one.path for one in seen if not one.fs and not one.path.startswith(tuple(besides)))
+    local = {one.path for one in seen if not one.fs and not one.path.startswith(os.path.abspath(output) + "/")}
+    for path in sorted(path for path in local if path.startswith(tuple(besides)) and os.path.isfile(path)):
+        raise CompendiumError(
+            f"it reads {os.path.relpath(path)}, where the build writes. Keep sources apart from work and destination."
+        )
+    local = {path for path in local if not path.startswith(tuple(besides))}
     # A source that is not on this machine leaves copies, which are gone by now.
     places = [] if "://" in source.source and not source.data else sorted(map(os.path.relpath, local))
     consulted = {place: state_of(place, besides) for place in places}
     root = source.source if os.path.exists(source.source) else re.split(r"[*?\[]", source.source)[0]
     root = root if os.path.isdir(root) else os.path.dirname(root) or "."
+    is_around = Path.cwd().is_relative_to(around := os.path.abspath(root)) and not os.path.isfile(source.source)
+    if places and is_around and not source.name and read[0]["dataset"] == os.path.basename(around):
+        raise CompendiumError("it would be called after this folder, which another machine may not be. Give it a name.")
     files = {
         Path(os.path.relpath(place, root)).as_posix(): consulted[place] for place in places if os.path.isfile(place)
     }

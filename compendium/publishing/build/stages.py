@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import compendium
+from compendium.publishing.publish.destinations import FOLDERS
 from compendium.resources import resource
 from compendium.store.location import Location
-from compendium.store.manifest import MANIFEST
+from compendium.store.manifest import find_manifest
 from compendium.store.output import LITTER
 
 
@@ -27,15 +28,17 @@ def hash_of(value: Any) -> str:
 
 def _files(folder: Path) -> Iterable[Path]:
     passed_over = {"__pycache__", ".git", *LITTER}
-    return (path for path in sorted(folder.rglob("*")) if path.is_file() and passed_over.isdisjoint(path.parts))
+    found = sorted(path for path in folder.rglob("*") if passed_over.isdisjoint(path.relative_to(folder).parts))
+    return filter(Path.is_file, found)
 
 
 def content_hash(where: str) -> str | None:
-    """Of a file, or of all that a folder holds. At a URL the manifest stands for the rest."""
-    if "://" in where:
-        manifest = Location.of(where) / MANIFEST
-        return hashlib.sha256(manifest.read()).hexdigest() if manifest.is_file() else None
-    if (path := Path(where).expanduser()).is_file():
+    """Of a file, or of all that a folder holds. At a URL, the manifest and the names of the data files stand for it."""
+    if "://" in where.removeprefix("file://"):
+        place = Location.of(where)
+        manifest = find_manifest(place)
+        return hash_of([manifest, *((place / name).names() for name in (*FOLDERS, "results"))]) if manifest else None
+    if (path := Path(Location.of(where).path)).is_file():
         return file_hash(path)
     return hash_of({str(file.relative_to(path)): file_hash(file) for file in _files(path)}) if path.exists() else None
 
@@ -63,8 +66,9 @@ class Stages:
         self._file, self._only_check = Location.of(work / "stages.json"), only_check
         self.states: dict[str, str] = {}
         try:
-            self._kept: dict[str, Any] = dict(json.loads(self._file.read())) if self._file.is_file() else {}
-        except (ValueError, TypeError):
+            kept = dict(json.loads(self._file.read())) if self._file.is_file() else {}
+            self._kept = {name: {key: one[key] for key in ("key", "hash", "result")} for name, one in kept.items()}
+        except (ValueError, TypeError, KeyError):
             self._kept = {}
 
     def run(
