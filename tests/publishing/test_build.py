@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import threading
 
 import jsonschema
 import pytest
@@ -41,6 +42,12 @@ def project(tmp_path):
     return tmp_path / "project"
 
 
+@pytest.fixture(autouse=True)
+def alone(monkeypatch):
+    """Threads that other tests have left would cost each build a process."""
+    monkeypatch.setattr(threading, "active_count", lambda: 1)
+
+
 def edit(path, old, new):
     text = path.read_text()
     assert old in text
@@ -71,8 +78,11 @@ def test_only_what_changed_runs_again(project, cli):
     cli("build", project).refused("more.jsonl is new")
 
 
-def test_another_folder_builds_the_same_bytes(project, monkeypatch, tmp_path):
-    compendium.build(project)
+def test_another_folder_builds_the_same_bytes_and_other_threads_keep_theirs(project, monkeypatch, tmp_path):
+    with monkeypatch.context() as patch:
+        patch.setattr(threading, "active_count", lambda: 2)
+        patch.delattr(os, "chdir")
+        compendium.build(project)
     other = shutil.copytree(project, tmp_path / "far" / "away", ignore=shutil.ignore_patterns("out", ".compendium"))
     monkeypatch.chdir(other)
     compendium.build()

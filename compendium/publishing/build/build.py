@@ -1,6 +1,10 @@
 """`compendium build`: imports, audits, tags, mixes and publishes, as one file says."""
 
 import os
+import pickle
+import subprocess
+import sys
+import threading
 from collections.abc import Mapping
 from contextlib import chdir, nullcontext
 from dataclasses import dataclass
@@ -229,21 +233,50 @@ def _run_stages(run: _Build, only_check: bool) -> dict[str, Any]:
     }
 
 
+def _build_here(project: Project, check: bool, update: bool, progress: bool) -> dict[str, Any]:
+    work, lock = Path(project.plan.work), Path(project.path.with_suffix(".lock").name)
+    with chdir(project.path.parent), nullcontext() if check else locked(work, Location.of(work)):
+        run = _Build(project, Stages(work, check), lock, {} if update else read_lock(lock), update, progress)
+        return _run_stages(run, check)
+
+
+_CHILD = """import pickle, sys
+sys.path[:], answer, sys.stdout = pickle.load(sys.stdin.buffer), sys.stdout.buffer, sys.stderr
+from compendium.publishing.build.build import CompendiumError, _build_here
+try:
+    result = _build_here(*pickle.load(sys.stdin.buffer))
+except CompendiumError as error:
+    result = str(error)
+pickle.dump(result, answer)"""
+
+
+def _build_apart(*arguments: Any) -> dict[str, Any]:
+    """Not with `multiprocessing`, which would run the caller's script again."""
+    given = pickle.dumps(list(map(os.path.abspath, sys.path))) + pickle.dumps(arguments)
+    child = subprocess.run([sys.executable, "-P", "-c", _CHILD], input=given, stdout=subprocess.PIPE, check=False)
+    if child.returncode:
+        raise CompendiumError(f"The build's process ended with the code {child.returncode}. Building again resumes.")
+    if isinstance(result := pickle.loads(child.stdout), str):
+        raise CompendiumError(result)
+    return dict(result)
+
+
 def build(
     file: PathLike = FILE, *, check: bool = False, update: bool = False, progress: bool = False
 ) -> dict[str, Any]:
     """Run the stages of a build file whose inputs have changed, and return the state of each.
 
-    `check` writes nothing, and says whether all is `current`. `update` pins the sources as they now are. While it runs,
-    the working directory is the file's folder, so that no path of this machine can reach the output.
+    `check` writes nothing, and says whether all is `current`. `update` pins the sources as they now are.
+
+    The stages run in the file's folder, so that no path of this machine can reach the output. Threads share their
+    working directory, so if the caller has others, the stages run in a process of their own.
     """
     if check and update:
         raise CompendiumError("--check writes nothing, and --update writes the lock file. Give one of them.")
     project = read_project(file)
-    plan, lock = project.plan, Path(project.path.with_suffix(".lock").name)
+    plan = project.plan
     _check(project)
     is_remote = "://" in plan.destination
     shown = without_secrets(plan.destination) if is_remote else os.path.normpath(project.path.parent / plan.destination)
-    with chdir(project.path.parent), nullcontext() if check else locked(Path(plan.work), Location.of(plan.work)):
-        run = _Build(project, Stages(Path(plan.work), check), lock, {} if update else read_lock(lock), update, progress)
-        return {"destination": shown} | _run_stages(run, check)
+    is_unseen = threading.active_count() == 1 or os.path.samefile(project.path.parent, ".")
+    return {"destination": shown} | (_build_here if is_unseen else _build_apart)(project, check, update, progress)
