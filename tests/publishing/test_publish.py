@@ -163,6 +163,15 @@ def test_a_dry_run_and_a_strangers_folder_are_left_alone(data, cli, tmp_path):
     cli("publish", data, tmp_path / "out", "--public").refused("--public-only")
 
 
+def test_golds_are_neither_lost_nor_let_out_by_publishing_again(data, cli, tmp_path):
+    compendium.publish(data, out := tmp_path / "out", harbor=False, description="\udc80")
+    cli("publish", out, f"{out}/", "--public-only").refused("replaced")
+    (out / "tasks").mkdir()
+    cli("publish", data, out, "--public-only").refused("out/tasks", "private part")
+    compendium.publish(data, url := f"memory://{out}", public_only=True)
+    cli("publish", data, url).refused("held-out")
+
+
 def test_the_hub(data, cli, monkeypatch, tmp_path):
     with hub({}) as server:
         monkeypatch.setenv("HF_ENDPOINT", server.url)
@@ -181,6 +190,8 @@ def test_the_hub(data, cli, monkeypatch, tmp_path):
         assert cli("publish", sums(tmp_path), "hf://me/sums", "--public").code == 0
         assert (len(server.repos["me/sums"]["files"]), server.repos["me/sums"]["private"]) == (7, False)
         cli("publish", data, "hf://me/sums").refused("is public")
+        server.repos["me/sums"]["files"]["manifest.json"] = b'{"published": 2024}'
+        cli("publish", data, "hf://me/sums", "--public").refused("did not make")
 
 
 def test_import_run_and_publish_on_s3(monkeypatch):

@@ -32,19 +32,26 @@ class Destination(Protocol):
     def put(self, root: Path, new: Sequence[str], stale: Sequence[str], advance: Callable[[], object]) -> None: ...
 
 
-def check_ours(place: Location, names: Collection[str], manifest: Manifest | None) -> None:
+def check_ours(place: Location, names: Collection[str], manifest: Manifest | None, public_only: bool) -> None:
     if set(names) - LITTER - {".git", ".gitattributes"} and "published" not in (manifest or {}):
         what = "another output of Compendium" if manifest else "files that Compendium did not make"
         raise CompendiumError(f"{place} holds {what}. Publish to a new or empty place.")
+    # Others can read a URL, so a flag that is forgotten there cannot be made good.
+    if "://" in place.label and (manifest or {}).get("public_only") and not public_only:
+        raise CompendiumError(f"{place} is a held-out set. Give --public-only, or publish its golds to a new place.")
 
 
 class Folder:
-    def __init__(self, place: Location) -> None:
+    def __init__(self, place: Location, public_only: bool) -> None:
         if place.is_file():
             raise CompendiumError(f"{place} is a file. Give a folder.")
         self._place, self._earlier = place, find_manifest(place)
-        check_ours(place, place.names(), self._earlier)
+        check_ours(place, names := place.names(), self._earlier, public_only)
         self._held = {f"{folder}/{name}" for folder in FOLDERS for name in (place / folder).names()}
+        if public_only and self._earlier and "digest" in self._earlier and not self._earlier.get("public_only"):
+            ours = {*FOLDERS, *self.held(), *LITTER, CARD, f".{CARD}.partial", MANIFEST, ".gitattributes"}
+            for name in sorted({*names, *self._held} - ours):
+                raise CompendiumError(f"{place / name} may keep the earlier version's private part. Move it out.")
 
     def has(self, name: str, file: Path) -> bool:
         if name not in self._held:

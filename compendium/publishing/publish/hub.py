@@ -1,6 +1,5 @@
 """Publishes to the Hugging Face Hub in one commit. Large files go first, and the Hub keeps those that arrived."""
 
-import json
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +12,7 @@ from compendium.errors import CompendiumError, clip
 from compendium.publishing.publish.card import CARD
 from compendium.publishing.publish.destinations import OURS, check_ours
 from compendium.store.location import Location, hub_endpoint, without_secrets
-from compendium.store.manifest import MANIFEST
+from compendium.store.manifest import MANIFEST, Manifest, find_manifest
 
 
 class Hub:
@@ -30,19 +29,16 @@ class Hub:
             self._info = self._api.dataset_info(self._repo) if exists else None
             self._names = {file.rfilename for file in (self._info and self._info.siblings) or ()}
             earlier = self._manifest() if MANIFEST in self._names else None
-        check_ours(Location(url, url), self._names, earlier)
+        check_ours(Location(url, url), self._names, earlier, public_only)
         if self._info and not self._info.private and not is_public:
             raise CompendiumError(f"{url} is public. Give --public to publish there, or name a new dataset.")
         if earlier and public_only and not earlier.get("public_only"):
             raise CompendiumError(f"The history of {url} holds a private part, and would keep it. Name a new dataset.")
 
-    def _manifest(self) -> dict[str, object] | None:
+    def _manifest(self) -> Manifest | None:
         with tempfile.TemporaryDirectory(prefix="compendium-") as folder:
-            path = self._api.hf_hub_download(self._repo, MANIFEST, repo_type="dataset", local_dir=folder)
-            try:
-                return dict(json.loads(Path(str(path)).read_bytes()))
-            except (ValueError, TypeError):
-                return None
+            self._api.hf_hub_download(self._repo, MANIFEST, repo_type="dataset", local_dir=folder)
+            return find_manifest(Location.of(folder))
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:

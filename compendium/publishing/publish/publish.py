@@ -44,6 +44,12 @@ def _manifest(layout: Layout, splits: dict[str, Dataset], public_only: bool) -> 
     )
 
 
+def _address(where: str) -> str:
+    if "://" in where.removeprefix("file://"):
+        return without_secrets(where).replace("hf://datasets/", "hf://").rstrip("/")
+    return os.path.realpath(Location.of(where).path)
+
+
 def publish(
     dataset: PathLike,
     destination: PathLike,
@@ -77,7 +83,11 @@ def publish(
         )
     image = None if public_only or not harbor else base_image or (first.export or {}).get("base_image") or DEFAULT_IMAGE
     check_image(image or DEFAULT_IMAGE, "The base image")
-    place: Destination = Hub(url, public, public_only) if url.startswith("hf://") else Folder(Location.of(url))
+    place: Destination = (
+        Hub(url, public, public_only) if url.startswith("hf://") else Folder(Location.of(url), public_only)
+    )
+    if _address(first.folder.address) == _address(url):
+        raise CompendiumError(f"{first.folder} would be replaced by what is made from it. Publish to another place.")
     with tempfile.TemporaryDirectory(prefix="compendium-") as folder:
         layout = Layout(root := Path(folder), compiler, public_only, image)
         with progress_bar(progress, "specs", sum(one.manifest["specs"] for one in splits.values())) as bar:
@@ -88,7 +98,7 @@ def publish(
         manifest["published"] = {"lowered": lowered, "files": layout.files}
         write_manifest(Location.of(root), manifest)
         address = without_secrets(url).rstrip("/") if "://" in url.removeprefix("file://") else None
-        (root / CARD).write_bytes(card(layout, manifest, address, description).encode())
+        (root / CARD).write_bytes(card(layout, manifest, address, description).encode(errors="replace"))
         new = [name for name in layout.files if not place.has(name, root / name)]
         stale = [name for name in place.held() if name not in layout.files]
         sizes, sent = (
