@@ -111,6 +111,7 @@ def test_in_a_browser(site):
         for address in (*(f"{url}/{path}" for path in paths), attempt, task, (folder / "report.html").as_uri()):
             assert page.goto(address).ok
             assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
+            assert page.locator(".chart").evaluate_all("all => all.every(one => one.scrollWidth < 300)"), address
         colours = set()
         for scheme in ("light", "dark"):
             page.emulate_media(color_scheme=scheme)
