@@ -42,12 +42,9 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_split), _LIST_OR_TEXT]
 Texts = Annotated[tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one), _LIST_OR_TEXT]
 
 
-def _plain(where: str) -> str:
-    return os.path.expanduser(where.removeprefix("file://"))
-
-
-Place = Annotated[str, AfterValidator(_plain)]
-"""Only what is not on this machine is left with `://`."""
+Pinned = Annotated[str, AfterValidator(lambda where: where.removeprefix("file://"))]
+"""Only what is not on this machine is left with `://`. It keeps its `~`, as it goes into the lock file."""
+Place = Annotated[Pinned, AfterValidator(lambda where: os.path.expanduser(where))]
 
 
 class _Section(Record):
@@ -57,9 +54,9 @@ class _Section(Record):
 class BuildSource(_Section):
     """One `compendium import`, with that command's flags."""
 
-    importer: Place
+    importer: Pinned
     """A bundled name, `auto` or a recipe file."""
-    source: Place
+    source: Pinned
     """A file, folder, glob, URL or `hf://OWNER/NAME`."""
     name: str | None = None
     """Starts each id. Two sources of one importer need it."""
@@ -77,7 +74,7 @@ class BuildSource(_Section):
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
     gold_form: GoldForm | None = None
-    data: Place | None = None
+    data: Pinned | None = None
     config: str | None = None
     split: str | None = None
     revision: str | None = None

@@ -21,11 +21,8 @@ _CHOOSE_FILES = {"importer", "source", "data", "config", "split", "revision", "l
 
 def asked_of(source: BuildSource) -> dict[str, Any]:
     """Whoever changes one of these asks for other files, so the pin is made anew."""
-    given, home = source.model_dump(include=_CHOOSE_FILES, exclude_none=True), re.escape(os.path.expanduser("~/"))
-    return {
-        name: re.sub(f"^{home}", "~/", without_secrets(value)) if isinstance(value, str) else value
-        for name, value in given.items()
-    }
+    given = source.model_dump(include=_CHOOSE_FILES, exclude_none=True)
+    return {name: without_secrets(value) if isinstance(value, str) else value for name, value in given.items()}
 
 
 def read_lock(path: Path) -> dict[str, Pin]:
@@ -62,9 +59,9 @@ def pinned_import(
     # A source that is not on this machine leaves copies, which are gone by now.
     places = [] if "://" in source.source and not source.data else sorted(map(os.path.relpath, local))
     consulted = {place: state_of(place, besides) for place in places}
-    root = source.source if os.path.exists(source.source) else re.split(r"[*?\[]", source.source)[0]
+    root = given if os.path.exists(given := os.path.expanduser(source.source)) else re.split(r"[*?\[]", given)[0]
     root = root if os.path.isdir(root) else os.path.dirname(root) or "."
-    is_around = Path.cwd().is_relative_to(around := os.path.abspath(root)) and not os.path.isfile(source.source)
+    is_around = Path.cwd().is_relative_to(around := os.path.abspath(root)) and not os.path.isfile(given)
     if places and is_around and not source.name and read[0]["dataset"] == os.path.basename(around):
         raise CompendiumError("it would be called after this folder, which another machine may not be. Give it a name.")
     files = {
