@@ -1,10 +1,12 @@
 """In a real browser."""
 
 import json
+import os
 import sys
 import urllib.error
 import urllib.request
 
+import psutil
 import pyarrow.parquet as pq
 import pytest
 
@@ -134,6 +136,19 @@ def test_math_brings_no_markup_of_its_own(latex):
 def test_what_is_no_output_is_refused(cli, tmp_path):
     cli("view", tmp_path).refused("no run, dataset or audit")
     cli("view", tmp_path / "none").refused("does not exist")
+
+
+def test_a_list_does_not_read_the_bytes_between_its_columns(tmp_path):
+    compendium.run(sums(tmp_path), tmp_path / "run", agent="oracle")
+    (shard,) = (tmp_path / "run" / "results").iterdir()
+    rows = pq.read_table(shard)
+    long = [row | {"task_digest": os.urandom(10_000).hex()} for row in rows.to_pylist()]
+    pq.write_table(rows.from_pylist(long, rows.schema), shard, write_statistics=False)
+    (pages := Pages(Shelf([tmp_path / "run"]))).get(["runs", "run"], {})
+    before = psutil.Process().io_counters().read_chars
+    pages.get(["runs", "run"], {})
+    # Each query reads the footer, and together those come to about the size of the file.
+    assert psutil.Process().io_counters().read_chars - before < 2 * shard.stat().st_size
 
 
 def test_only_an_attempts_own_page_reads_transcripts(tmp_path):

@@ -66,7 +66,7 @@ def _where(conditions: Conditions) -> tuple[str, list[Any]]:
 class Queries:
     def __init__(self) -> None:
         self._database = duckdb.connect(config=_SETTINGS)
-        # Prefetching joins the reads of nearby columns, and so reads the transcripts that lie between them.
+        # Prefetching joins the reads of nearby columns, and so reads those between them too, such as the digests.
         self._database.execute("SET disable_parquet_prefetching = true")
 
     def _path(self, file: Location) -> str:
