@@ -9,6 +9,7 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
 from typing import NoReturn
 
@@ -65,7 +66,9 @@ def _parser() -> argparse.ArgumentParser:
 def _dispatch(argv: Sequence[str] | None) -> int:
     arguments = vars(_parser().parse_args(argv))
     (file, function), as_json = _COMMANDS[arguments.pop("command")], arguments.pop("json", False)
-    result = getattr(compendium, function)(*arguments.pop("each", ()), **arguments)
+    # Ray prints its news, such as a node's death, where the result goes.
+    with redirect_stdout(sys.stderr if arguments.get("engine") == "ray" else sys.stdout):
+        result = getattr(compendium, function)(*arguments.pop("each", ()), **arguments)
     command = import_module(f"compendium.cli.{file}")
     if text := json.dumps(result, indent=2) if as_json else printable(command.describe(result)):
         print(text, flush=True)

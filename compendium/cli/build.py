@@ -26,7 +26,7 @@ def describe(result: dict[str, Any]) -> str:
             if stages["stale"]
             else "its lock file is not"
         )
-        return f"{result['destination']} is not current, as {why}. Run `compendium build`."
+        return f"{result['destination']} is not current, as {why}. Build it, with --update for a changed source."
     made = "{}, {} and {}".format(*(count(result[f"{noun}s"], noun) for noun in ("spec", "lowering", "rejection")))
     ran = (
         f"{len(stages['built']):,} of {count(len(result['stages']), 'stage')} ran"

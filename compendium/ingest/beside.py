@@ -33,7 +33,7 @@ class Beside:
 
     def _read(self, path: str) -> bytes:
         if not (place := self._place(path)).is_file():
-            raise Rejected("malformed_row", f"there is no file {place}")
+            raise Rejected("malformed_row", f"there is no file {path!r} in the source's folder")
         return place.read()
 
     def runs(self, path: str) -> bool:
@@ -49,5 +49,5 @@ class Beside:
 
         found = [] if self.has(folder) else [path for path in under("", 0) if "__pycache__/" not in path]
         if not found:
-            raise Rejected("malformed_row", f"{self._place(folder)} is no folder that holds files")
+            raise Rejected("malformed_row", f"{folder!r} is no folder of the source that holds files")
         return found

@@ -103,7 +103,7 @@ def test_a_file_that_rows_refer_to_is_pinned_too(cli, tmp_path):
 def test_a_place_is_watched_however_it_is_written(monkeypatch, project):
     monkeypatch.setenv("HOME", str(project))
     (project / "compendium.yaml").write_text(f"""\
-{{name: a, audit: null, targets: [], work: ~/work, destination: 'memory://{project}/out', sources: [
+{{name: a, audit: false, targets: [], work: ~/work, destination: 'memory://{project}/out', sources: [
   {{importer: gsm8k, source: 'file://{project}/sums', name: 和}}, {{importer: gsm8k, source: ~/sums, name: 差}}]}}""")
     Location.of(project / "work" / "stages.json").write(b'{"mix": 3}')
     compendium.build(project)
@@ -185,7 +185,7 @@ def test_the_example_suite_is_as_committed_and_has_everything(tmp_path):
     """`make demo` audits it. COMPENDIUM_REWRITE=1 writes what is committed anew."""
     copy = shutil.copytree(ROOT / "artifacts", tmp_path / "artifacts")
     (copy / "compendium.yaml").write_text(
-        yaml.safe_dump(yaml.safe_load((copy / "compendium.yaml").read_text()) | {"audit": None, "targets": []})
+        yaml.safe_dump(yaml.safe_load((copy / "compendium.yaml").read_text()) | {"audit": False, "targets": []})
     )
     specs = list(compendium.read_specs(compendium.build(copy)["destination"]))
     shown = [
@@ -208,3 +208,29 @@ def test_the_example_suite_is_as_committed_and_has_everything(tmp_path):
     assert {step.answer_kind for spec in specs for step in spec.steps} == set(AnswerKind.__args__)
     assert set(map(cheapest, specs)) == set(BINDINGS) - {"simulator"}
     assert all(spec.labels for spec in specs)
+
+
+def test_another_limit_keeps_the_pin_and_an_empty_block_keeps_the_audit(project, cli):
+    file = project / "compendium.yaml"
+    file.write_text(FILE.replace("kind: text", "kind: text\n    limit: 3") + "audit:\n")
+    assert "audit table" in ran(project)
+    file.write_text(file.read_text().replace("limit: 3", "limit: 4"))
+    (project / "words.csv").write_text((project / "words.csv").read_text() + "Who?,Me\n")
+    cli("build", project).refused("words.csv has changed", "--update")
+
+
+def test_tasks_with_no_known_solution_or_no_lowering_are_built_and_named(tmp_path):
+    rows = [
+        {"instructions": "Say hello.", "kind": "prose", "verifier": {"kind": "text", "settings": {"expected": "hi"}}}
+    ]
+    write_lines(tmp_path / "rows.jsonl", [*rows, {"instructions": "What is 3 + 4?", "kind": "number", "answer": "7"}])
+    plan = {
+        "name": "a",
+        "sources": [{"importer": "task", "source": "rows.jsonl"}],
+        "encodings": "boxed",
+        "destination": "out",
+    }
+    (tmp_path / "compendium.yaml").write_text(json.dumps(plan))
+    result = compendium.build(tmp_path)
+    assert "1 of the 2 tasks of task were not checked in full" in str(result["notes"])
+    assert "1 of its tasks fit none of its encodings" in str(result["warnings"])

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from compendium.compiler.lowering import Compiler
-from compendium.curation.audit.findings import Finding
+from compendium.curation.audit.findings import NO_JUDGE, Finding
 from compendium.curation.audit.prober import Prober
 from compendium.curation.audit.progress import Progress
 from compendium.curation.audit.tasks import TaskAudit
@@ -36,7 +36,7 @@ def _at_hand(needs: Needs, options: GradingOptions) -> tuple[Needs, dict[str, st
     services, lacking = dict(needs.services), {}
     if not options.judge and "judge" in services:
         del services["judge"]
-        lacking["no_judge"] = "it needs a judge. Give --judge-model NAME and --judge-base-url URL"
+        lacking["no_judge"] = NO_JUDGE
     if "sandbox" in services:
         try:
             open_sandbox(options.sandbox, options.hosts.image, needs.packages, options.hosts.private).close()

@@ -35,6 +35,7 @@ REASONS: dict[str, Reason | None] = {
     "not_checked": None,
 }
 """Each kind, and the reason for which a task with such an error is rejected. The rest are only ever warnings."""
+NO_JUDGE = "it needs a judge. Give --judge-model NAME and --judge-base-url URL"
 
 
 class Finding(NamedTuple):

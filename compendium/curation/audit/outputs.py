@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
-from compendium.curation.audit.findings import ERROR, REASONS, WARNING, Finding
+from compendium.curation.audit.findings import ERROR, NO_JUDGE, REASONS, WARNING, Finding
 from compendium.spec.task import Rejection, TaskSpec
 from compendium.store.dataset import DatasetWriter
 from compendium.store.location import Location
@@ -32,6 +32,7 @@ class Outputs:
         self._kinds: dict[tuple[str, str], dict[str, Any]] = {}
         self._tasks = Counter[str]()
         self._fault: str | None = None
+        self._unjudged: str | None = None
 
     def add(self, spec: TaskSpec, given: Iterable[Finding]) -> None:
         findings = [one._replace(severity=WARNING) if one.kind in self._allowed else one for one in given]
@@ -47,6 +48,8 @@ class Outputs:
         self._tasks.update(tasks=1, failing=bool(error), not_checked=any(one.kind == "not_checked" for one in findings))
         for finding in (one for one in findings if not one.lasts):
             self._fault = self._fault or f"{spec.id}: {json.loads(finding.evidence)['why']}"
+        if any(one.kind == "not_checked" and NO_JUDGE in one.evidence for one in findings):
+            self._unjudged = self._unjudged or f"{spec.id}: {NO_JUDGE}"
         if self.clean and error:
             detail = f"{spec.id}: {error.kind}: {json.loads(error.evidence)['why']}".encode(errors="replace").decode()
             reason = REASONS[error.kind] or "underspecified"
@@ -62,4 +65,4 @@ class Outputs:
             f"{level}s": sum(one["count"] for one in kinds if one["severity"] == level) for level in (ERROR, WARNING)
         }
         counts = {name: int(self._tasks[name]) for name in ("tasks", "failing", "not_checked")}
-        return counts | totals | {"findings": kinds, "first_fault": self._fault}
+        return counts | totals | {"findings": kinds, "first_fault": self._fault, "first_unjudged": self._unjudged}

@@ -86,7 +86,7 @@ class _Build:
 
     def imported(self, source: BuildSource) -> Made | None:
         plan, output, pin = self.project.plan, self.folder("import", source.label), self.pins.get(source.label)
-        pin = pin if pin and pin["asked"] == asked_of(source) else None
+        pin = pin if pin and pin["asked"] | {"limit": 0} == asked_of(source) | {"limit": 0} else None
         ours = [os.path.abspath(plan.work) + "/", os.path.abspath(plan.destination) + "/", os.path.abspath(self.lock)]
 
         def still_holds(result: dict[str, Any]) -> bool:
@@ -117,14 +117,14 @@ class _Build:
             flags, others = policy.model_dump(exclude={"on_error", "against"}), [one.path for one in against if one]
             found = audit(dataset.path, output, against=others, **flags, progress=self.progress)
             tasks, where = f"of the {found['tasks']:,} tasks of {label}", f"{output}/findings lists them"
-            if found["not_checked"] and "not_checked" not in policy.allow:
-                why = next(one["first"]["why"] for one in found["findings"] if one["kind"] == "not_checked")
+            if (why := found["first_fault"] or found["first_unjudged"]) and "not_checked" not in policy.allow:
                 raise CompendiumError(
-                    f"{found['not_checked']:,} {tasks} cannot be checked here ({why}). Mend that, or allow not_checked."
+                    f"Some {tasks} cannot be checked here ({why}). Mend that, or give the audit `allow: not_checked`."
                 )
             if found["failing"] and (policy.on_error == "fail" or found["failing"] == found["tasks"]):
                 raise CompendiumError(f"{found['failing']:,} {tasks} failed the audit, and {where}. Mend them.")
-            return {"notes": [f"{found['failing']:,} {tasks} were dropped, and {where}"] * bool(found["failing"])}
+            counts = {"were dropped": found["failing"], "were not checked in full": found["not_checked"]}
+            return {"notes": [f"{count:,} {tasks} {what}, and {where}" for what, count in counts.items() if count]}
 
         return self.stages.run(f"audit {label}", f"{output}/clean", policy.model_dump(), [dataset, *against], work)
 

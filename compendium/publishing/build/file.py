@@ -18,6 +18,7 @@ from pydantic import (
     PositiveInt,
     ValidationError,
     WithJsonSchema,
+    model_validator,
 )
 
 from compendium.errors import CompendiumError, clip, nearest
@@ -49,6 +50,12 @@ Place = Annotated[Pinned, AfterValidator(lambda where: os.path.expanduser(where)
 
 class _Section(Record):
     model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_absent(cls, given: Any) -> Any:
+        """A block whose lines are all commented out must not turn its stage off."""
+        return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
 class BuildSource(_Section):
@@ -129,8 +136,8 @@ class BuildFile(_Section):
     description: str = ""
     """Markdown for the top of the card."""
     sources: Annotated[tuple[BuildSource, ...], Field(min_length=1)]
-    audit: AuditPolicy | None = AuditPolicy()
-    """Null skips the audit."""
+    audit: AuditPolicy | Literal[False] = AuditPolicy()
+    """False skips the audit."""
     tags: Tagging = Tagging()
     mix: Mixing = Mixing(shuffle=False)
     """Without it, every task is kept in its order."""
@@ -219,5 +226,6 @@ def read_project(given: PathLike) -> Project:
         return Project(path, BuildFile.model_validate(data), tree)
     except ValidationError as error:
         found = min(error.errors(), key=lambda one: one["type"] == "missing")
+        found["loc"] = tuple(part for part in found["loc"] if not re.search(r"AuditPolicy|^literal\[", str(part)))
         field = ".".join(map(str, found["loc"])) or "the file"
         raise CompendiumError(f"{path}, line {line_of(tree, found['loc'])}: {field}: {_worded(found)}") from None

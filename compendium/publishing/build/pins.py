@@ -77,6 +77,8 @@ def pinned_import(
 
 def check_pin(label: str, pinned: Pin, now: Pin, lock: Path) -> None:
     before, after = pinned["files"], now["files"]
-    for name in (name for name in after | before if before.get(name) != after.get(name)):
+    # Another limit reads more files or fewer.
+    names = after | before if pinned["asked"] == now["asked"] else [name for name in after if name in before]
+    for name in (name for name in names if before.get(name) != after.get(name)):
         change = "is new" if name not in before else "has changed" if name in after else "is gone"
         raise CompendiumError(f"{label}: {name} {change} since {lock} pinned it. Restore it, or give --update.")

@@ -41,6 +41,8 @@ def warnings_of(layout: Layout) -> list[str]:
             found.append(
                 f"{name} {'has no stated licence, so it may not be free to use' if part == 'unknown' else terms}."
             )
+    if count := layout.counts["unlowered"]:
+        found.append(f"{count:,} of its tasks fit none of its encodings, and so have no lowering.")
     return list(dict.fromkeys(found))
 
 

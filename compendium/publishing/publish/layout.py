@@ -85,6 +85,7 @@ class Layout:
 
     def _lower(self, spec: TaskSpec, table: ShardWriter, archives: Archives | None) -> None:
         made = list(self._compiler.lowerings(spec, self.skipped))
+        self.counts["unlowered"] += not made
         for lowering in made:
             table.add(_lowering_row(lowering))
             self.encodings[lowering.encoding] += 1

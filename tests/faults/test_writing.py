@@ -1,0 +1,87 @@
+"""Every writing command leaves its output whole or absent under each fault, and the next try makes the same output.
+
+`pytest tests/faults -rP` prints how often each fault struck.
+"""
+
+import os
+import random
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import compendium
+from compendium.store import journal, tables
+from tests.faults.trials import COMMANDS, TASKS
+from tests.support.files import sums, table, write_lines
+from tests.support.needs import ROOT, program
+
+READERS = [name for name in COMMANDS if name not in ("import", "build")]
+
+
+@pytest.fixture
+def struck(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "SHARD_ROWS", 16)
+    for folder in (inputs := tmp_path / "in", outputs := tmp_path / "out"):
+        folder.mkdir()
+    compendium.run(sums(inputs, TASKS), inputs / "run", agent="oracle")
+    write_lines(
+        inputs / "said.jsonl", [{"source_row": n, "encoding": "plain", "response": "107"} for n in range(TASKS)]
+    )
+
+    def count(fault, command, *confined):
+        argv = [*confined, sys.executable, "-m", "tests.faults.trials", fault, command, inputs, outputs]
+        environment = os.environ | {"HOME": str(tmp_path), "TMPDIR": str(inputs), "OPENBLAS_NUM_THREADS": "1"}
+        found = int(subprocess.check_output(argv, cwd=ROOT, env=environment))
+        print(f"struck: {fault} {command} {found}")
+        return found
+
+    return count
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_kill_9(struck, command):
+    assert struck("kill", command) == 50
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_full_disk(struck, command, tmp_path):
+    small = [program("bwrap"), "--dev-bind", "/", "/", "--size", str(8 << 20), "--tmpfs", tmp_path / "out"]
+    assert struck("full_disk", command, *small) > 0
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_two_commands_on_one_output(struck, command):
+    assert struck("twice", command) <= 4
+
+
+@pytest.mark.parametrize("command", READERS)
+def test_a_corrupt_shard(struck, command):
+    assert struck("corrupt_shard", command) >= 2
+
+
+@pytest.mark.parametrize("command", [name for name in COMMANDS if name != "build"])
+def test_an_object_store_that_fails_a_write(struck, command):
+    assert struck("failed_write", command) > 0
+
+
+def test_a_torn_journal_and_a_corrupt_shard_of_results(cli, tmp_path, monkeypatch):
+    launch, run = ["run", sums(tmp_path, 20), "-o", tmp_path / "run", "--agent", "oracle"], tmp_path / "run"
+    with monkeypatch.context() as patched:
+        patched.setattr(journal.Journal, "close", lambda self: None)
+        cli(*launch)
+    whole, dice = (run / "journal" / "00000.jsonl").read_bytes(), random.Random(0)
+    for _ in range(50):
+        start, end = sorted(dice.sample(range(len(whole)), 2))
+        shutil.rmtree(run / "results", ignore_errors=True)
+        (run / "journal").mkdir(exist_ok=True)
+        (run / "journal" / "00000.jsonl").write_bytes(
+            dice.choice([whole[:end], whole[:start] + bytes(end - start) + whole[end:]])
+        )
+        assert cli(*launch).code == 0
+        assert [(row["position"], row["reward"]) for row in table(run)] == [(n, 1) for n in range(20)]
+    (shard := min((run / "results").iterdir())).write_bytes(shard.read_bytes()[:-20])
+    cli(*launch).refused(shard.name, "damaged")
+    shard.unlink()
+    assert (cli(*launch).code, len(table(run))) == (0, 20)

@@ -1,0 +1,101 @@
+"""Replicas, backing off, and the limits on requests and tokens."""
+
+import socket
+import threading
+import time
+
+import compendium
+from tests.support.files import sums, table
+from tests.support.server import Raw, adds
+
+
+def dead_url():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return f"http://127.0.0.1:{free.getsockname()[1]}/v1"
+
+
+def test_replicas_share_the_load_and_a_dead_one_uses_up_no_retry(serve, cli, tmp_path):
+    first, second, broken, empty = (
+        serve(adds),
+        serve(adds),
+        serve(lambda request: Raw(500)),
+        serve(lambda request: Raw(404)),
+    )
+    urls = [dead_url(), broken.url, empty.url, first.url, second.url]
+    flags = [word for url in urls for word in ("--base-url", url)]
+    result = cli(
+        "run",
+        sums(tmp_path, 200),
+        "-o",
+        tmp_path / "run",
+        "--model",
+        "m",
+        *flags,
+        "--retries",
+        0,
+        "--concurrency",
+        4,
+        "--json",
+    ).json
+    assert (result["score"], result["statuses"]["graded"]) == (1, 200)
+    assert min(len(first.requests), len(second.requests)) > 50 > len(broken.requests) + len(empty.requests)
+    cli(
+        "run",
+        tmp_path / "sums",
+        "-o",
+        tmp_path / "other",
+        "--model",
+        "m",
+        "--base-url",
+        dead_url(),
+        "--base-url",
+        dead_url(),
+    ).refused("Cannot reach")
+
+
+def test_a_replica_that_comes_back_is_used_again(serve, tmp_path):
+    steady = serve(lambda request: time.sleep(0.02) or adds(request))
+    late = serve(lambda request: adds(request) if len(late.requests) > 1 else Raw(503))
+    assert (
+        compendium.run(sums(tmp_path, 60), tmp_path / "run", model="m", base_url=[late.url, steady.url], concurrency=1)[
+            "score"
+        ]
+        == 1
+    )
+    assert len(late.requests) > 5
+
+
+def test_concurrency_backs_off_to_what_the_server_takes(serve, tmp_path):
+    slots = threading.Semaphore(8)
+
+    def script(request):
+        if not slots.acquire(blocking=False):
+            return Raw(429)
+        time.sleep(0.05)
+        slots.release()
+        return adds(request)
+
+    model = serve(script)
+    result = compendium.run(sums(tmp_path, 300), tmp_path / "run", concurrency=100, **model.launch)
+    # The first hundred go at once. After those, about one in eleven is turned away.
+    assert (result["statuses"]["graded"], len(model.requests) < 300 + 100 + 60) == (300, True)
+
+
+def test_requests_keep_to_their_rate_and_the_wait_is_not_the_agent_s_time(serve, tmp_path):
+    model, start = serve(adds), time.monotonic()
+    result = compendium.run(
+        sums(tmp_path, 12), tmp_path / "run", requests_per_minute=600, max_seconds=0.5, **model.launch
+    )
+    assert result["statuses"]["graded"] == 12
+    assert all(when - start >= 0.1 * number - 0.01 for number, (when, _, _) in enumerate(model.seen))
+    assert {row["retries"] for row in table(tmp_path / "run")} == {0}
+
+
+def test_a_budget_of_tokens_leaves_the_run_unfinished_and_holds_across_resumes(serve, cli, tmp_path):
+    model = serve(adds)
+    launch = ["run", sums(tmp_path, 10), "-o", tmp_path / "run", "--concurrency", 1, *model.flags]
+    for _ in range(2):
+        outcome = cli(*launch, "--max-total-tokens", 16 * 4)
+        assert (outcome.code, "6 are left" in outcome.out, len(model.requests)) == (1, True, 4)
+    assert "UNFINISHED" in cli("report", tmp_path / "run").out
+    assert (cli(*launch).code, len(table(tmp_path / "run"))) == (0, 10)
