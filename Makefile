@@ -32,13 +32,7 @@ schemas: $(VENV)/.base
 
 bench: $(VENV)/.dev
 	benchmarks/install-peers
-	$(BIN)/python -m benchmarks.rollouts
-	$(BIN)/python -m benchmarks.specs
-	$(BIN)/python -m benchmarks.grading
-	$(BIN)/python -m benchmarks.episodes
-	$(BIN)/python -m benchmarks.archives
-	$(BIN)/python -m benchmarks.audits
-	$(BIN)/python -m benchmarks.pages
+	$(BIN)/python -m benchmarks
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Compendium needs Python 3.11 or later. Name one: make PYTHON=python3.12 ...")'

@@ -89,7 +89,7 @@ def mathematics(name: str, cases: list[Case]) -> None:
         work = partial(misses.extend, (grade(case) != case.right for case in cases))
         rates.append(len(cases) / cpu_of(work))
         wrong.append(sum(misses))
-    what = f"{name}: {len(cases):,} replies, {wrong[0]} and {wrong[1]} against their labels"
+    what = f"{name} gradings per CPU second. Of {len(cases):,}, {wrong[0]} and {wrong[1]} are against their labels"
     compare(what, rates[0], "math-verify", rates[1])
 
 
@@ -118,8 +118,8 @@ def main() -> None:
     logging.disable()
     mathematics("MATH-500", math_500())
     mathematics("math-l5", math_l5())
-    sandbox()
 
 
 if __name__ == "__main__":
     main()
+    sandbox()

@@ -7,13 +7,17 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import psutil
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("COMPENDIUM_SHARED", ROOT.parent / "shared"))
 PEERS = Path(os.environ.get("COMPENDIUM_PEERS", ROOT / ".peers"))
+# Else each start would compile the sources again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 COMPENDIUM = [sys.executable, "-m", "compendium"]
 
 
@@ -39,6 +43,31 @@ def command(*argv: Any, exits: tuple[int, ...] = (0,)) -> tuple[Any, float]:
     return json.loads(output[output.rfind("\n{") + 1 :]), _children_cpu() - before
 
 
+class Cost(NamedTuple):
+    seconds: float
+    cpu: float
+    megabytes: float
+    """At their peak, summed over a command and its workers. It is read five times a second."""
+
+
+def cost_of(*argv: Any, cores: int | None = None) -> Cost:
+    pinned = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))] if cores else []
+    start, before, peak = time.monotonic(), _children_cpu(), 0
+    with psutil.Popen([*pinned, *COMPENDIUM, *map(str, argv)], stdout=subprocess.DEVNULL) as process:
+        code = None
+        while code is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children(True))))
+            with suppress(psutil.TimeoutExpired):
+                code = process.wait(0.2)
+    assert code in (0, 1), argv
+    return Cost(time.monotonic() - start, _children_cpu() - before, peak / 1e6)
+
+
+def heading(*columns: str) -> None:
+    print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}", flush=True)
+
+
 def least_cpu(work: Callable[[], object], repeats: int = 3) -> float:
     """CPU seconds of this process and of the children it waited for: the best of `repeats`, as the peers report."""
     times = []
@@ -50,10 +79,10 @@ def least_cpu(work: Callable[[], object], repeats: int = 3) -> float:
 
 
 @contextmanager
-def mock_model(answers: Path) -> Iterator[str]:
+def mock_model(answers: Path, latency: float = 0) -> Iterator[str]:
     """The base URL of a model that knows `answers`. It is waited for last, so its CPU time is in no figure."""
     argv = [sys.executable, str(SHARED / "tools" / "mock_model.py"), "--answers", str(answers), "--lifetime", "3600"]
-    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen([*argv, "--latency", str(latency)], stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout
             yield f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
@@ -62,4 +91,5 @@ def mock_model(answers: Path) -> Iterator[str]:
 
 
 def compare(what: str, ours: float, peer_name: str, theirs: float) -> None:
-    print(f"| {what} | {ours:,.0f} | {peer_name} | {theirs:,.0f} | {ours / theirs:.1f}× |", flush=True)
+    ratio = f"{ours / theirs:.1f}×" if ours >= 1.2 * theirs else f"{ours / theirs:.0%}"
+    print(f"| {what} | {ours:,.0f} | {peer_name} | {theirs:,.0f} | {ratio} |", flush=True)

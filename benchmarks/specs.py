@@ -79,7 +79,7 @@ def main() -> None:
     }
     for key, name in names.items():
         theirs, version = max((figures[f"{key}_per_s_cpu"] or 0, figures["version"]) for figures in releases)
-        compare(name, rates[key], f"marin-taskcompendium {version.partition('.dev')[0]}", theirs)
+        compare(f"{name} per CPU second", rates[key], f"marin-taskcompendium {version.partition('.dev')[0]}", theirs)
 
 
 if __name__ == "__main__":

@@ -10,12 +10,14 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from compendium.compiler.export import lower
+    from compendium.compiler.targets import ExportJob
     from compendium.curation.audit.audit import audit
     from compendium.curation.composing import compose
     from compendium.curation.mixing import mix
     from compendium.curation.tagging import tag
     from compendium.errors import CompendiumError
     from compendium.grading.context import Context
+    from compendium.grading.reply import Decoded, NoAnswer, Reply
     from compendium.grading.verdict import Status, Verdict
     from compendium.ingest.importing import import_corpus
     from compendium.ingest.sampling import sample
@@ -41,45 +43,53 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "BatchRefused": "training.admission",
+    "CompendiumError": "errors",
+    "Context": "grading.context",
+    "Decoded": "grading.reply",
+    "ExportJob": "compiler.targets",
     "Launch": "training.launch",
+    "NoAnswer": "grading.reply",
+    "Reply": "grading.reply",
     "Rewards": "training.rewards",
+    "Status": "grading.verdict",
+    "TaskSpec": "spec.task",
     "TokenReply": "training.policies",
     "TokenRequest": "training.policies",
     "TokenSequence": "training.sequences",
+    "Toolbox": "providers.toolbox",
     "Trajectory": "training.trajectories",
     "TrajectoryRunner": "training.trajectories",
-    "transcripts": "training.transcripts",
-    "CompendiumError": "errors",
-    "Context": "grading.context",
-    "Status": "grading.verdict",
-    "TaskSpec": "spec.task",
-    "Toolbox": "providers.toolbox",
     "Verdict": "grading.verdict",
+    "audit": "curation.audit.audit",
+    "build": "publishing.build.build",
+    "compose": "curation.composing",
     "doctor": "runner.doctor",
     "grade": "runner.grade",
     "import_corpus": "ingest.importing",
     "lower": "compiler.export",
-    "read_specs": "store.dataset",
-    "build": "publishing.build.build",
+    "mix": "curation.mixing",
     "publish": "publishing.publish.publish",
+    "read_specs": "store.dataset",
     "report": "publishing.report.report",
-    "view": "publishing.view.view",
     "run": "runner.run",
     "sample": "ingest.sampling",
     "serve": "training.service",
     "show": "publishing.show",
-    "audit": "curation.audit.audit",
-    "compose": "curation.composing",
-    "mix": "curation.mixing",
     "tag": "curation.tagging",
     "tool": "providers.toolbox",
+    "transcripts": "training.transcripts",
+    "view": "publishing.view.view",
 }
 
 __all__ = [
     "BatchRefused",
     "CompendiumError",
     "Context",
+    "Decoded",
+    "ExportJob",
     "Launch",
+    "NoAnswer",
+    "Reply",
     "Rewards",
     "Status",
     "TaskSpec",

@@ -22,9 +22,9 @@ class Limits(NamedTuple):
     max_attempt_tokens: int | None = None
     max_seconds: float | None = None
     max_tool_output: int = 1_000_000
-    result_chars: int = 16_000
+    max_result_chars: int = 16_000
     """Of one result, whose middle is cut."""
-    command_seconds: float = 120
+    max_command_seconds: float = 120
 
 
 class Stop(Exception):
@@ -113,9 +113,9 @@ class Ledger:
         limits = self.limits
         if self.seconds_left() <= 0 or self.tool_output > limits.max_tool_output:
             return NOT_MADE, True
-        text, failed = await world.call(function, min(limits.command_seconds, self.seconds_left()))
-        room = min(limits.result_chars, limits.max_tool_output - self.tool_output)
-        self.tool_output += min(len(text), limits.result_chars)
+        text, failed = await world.call(function, min(limits.max_command_seconds, self.seconds_left()))
+        room = min(limits.max_result_chars, limits.max_tool_output - self.tool_output)
+        self.tool_output += min(len(text), limits.max_result_chars)
         if (cut := len(text) - room) > 0:
             world.metrics["cut_results"] += 1
             text = f"{text[: room - room // 2]}\n[{cut:,} characters cut]\n{text[len(text) - room // 2 :]}"

@@ -59,8 +59,8 @@ class ChatOptions(AgentOptions):  # type: ignore[misc]
     max_attempt_tokens: PositiveInt | None = None
     max_seconds: PositiveFloat | None = None
     max_tool_output: PositiveInt = _USUAL.max_tool_output
-    result_chars: PositiveInt = _USUAL.result_chars
-    command_seconds: PositiveFloat = _USUAL.command_seconds
+    max_result_chars: PositiveInt = _USUAL.max_result_chars
+    max_command_seconds: PositiveFloat = _USUAL.max_command_seconds
 
     def sampling(self) -> dict[str, Any]:
         named = {"temperature": self.temperature, "top_p": self.top_p, "max_tokens": self.max_tokens}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import MISSING
+from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,7 +11,7 @@ import yaml
 from pydantic import AfterValidator, Field, ValidationError
 
 from compendium.errors import CompendiumError, clip, nearest
-from compendium.grading.registry import RegistryError
+from compendium.grading.registry import Registry, RegistryError
 from compendium.grading.verifiers import VERIFIERS
 from compendium.ingest.builders import BUILDERS
 from compendium.ingest.choices import GoldForm
@@ -125,15 +126,29 @@ class Recipe(Record):
     source_rule: SourceRecipe | None = None
 
 
-def load_recipe(importer: PathLike) -> tuple[str, Recipe]:
-    """The name and recipe of a bundled importer or a recipe file."""
-    bundled = bundled_importers()
-    path = resource("importers") / f"{importer}.yaml" if importer in bundled else Path(importer)
-    if not path.is_file():
+def _found(importer: PathLike) -> tuple[str, Path]:
+    if (name := str(importer)) in (bundled := bundled_importers()):
+        return name, resource("importers") / f"{name}.yaml"
+    if Path(importer).is_file():
+        return Path(importer).stem, Path(importer)
+    installed = Registry[Path]("importer", {}).plugins()
+    if name not in installed:
+        known = [*bundled, *installed]
         raise CompendiumError(
-            f"{str(importer)!r} is neither a bundled importer ({', '.join(bundled)}) nor a recipe file."
-            f"{nearest(str(importer), bundled)}"
+            f"{name!r} is neither an importer ({', '.join(known)}) nor a recipe file.{nearest(name, known)}"
         )
+    package, _, file = installed[name].partition(":")
+    try:
+        return name, Path(str(files(package))) / file
+    except (ImportError, TypeError) as error:
+        raise CompendiumError(
+            f"The importer {name!r} cannot be found ({error}). Repair the package {package}."
+        ) from None
+
+
+def load_recipe(importer: PathLike) -> tuple[str, Recipe]:
+    """The name and recipe of a bundled or installed importer, or of a recipe file."""
+    name, path = _found(importer)
     try:
         text = path.read_bytes()
         tree, data = yaml.compose(text, yaml.SafeLoader), yaml.safe_load(text)
@@ -152,7 +167,7 @@ def load_recipe(importer: PathLike) -> tuple[str, Recipe]:
         raise CompendiumError(
             f"{path}, line {line_of(tree, place)}: {'.'.join(map(str, place)) or 'recipe'}: {problem}"
         )
-    return path.stem, recipe
+    return name, recipe
 
 
 def _worded(found: Any) -> tuple[Place, str]:

@@ -60,8 +60,8 @@ def run(
     max_attempt_tokens: int | None = None,
     max_seconds: float | None = None,
     max_tool_output: int = 1_000_000,
-    result_chars: int = 16_000,
-    command_seconds: float = 120,
+    max_result_chars: int = 16_000,
+    max_command_seconds: float = 120,
     words: PathLike | None = None,
     vary: int | None = None,
     epoch: int | None = None,
@@ -86,7 +86,7 @@ def run(
 
     `limit` counts tasks. Calling it again with the same `output` resumes the run and retries its `infra_error` rows.
     """
-    limits = Limits(max_turns, max_attempt_tokens, max_seconds, max_tool_output, result_chars, command_seconds)
+    limits = Limits(max_turns, max_attempt_tokens, max_seconds, max_tool_output, max_result_chars, max_command_seconds)
     require_positive(samples=samples, limit=limit, concurrency=concurrency, max_tokens=max_tokens, timeout=timeout)
     require_positive(**limits._asdict(), requests_per_minute=requests_per_minute)
     if max_total_tokens is not None and max_total_tokens < 1:
@@ -152,7 +152,7 @@ def run(
             "judge": judge_model,
         }
         manifest = stack.enter_context(run_folder(folder, identity))
-        if is_new := "planned" not in manifest:
+        if is_new := "planned_by_part" not in manifest:
             by_part, skipped, needs = plan.survey(maker.check)
             manifest |= {"planned": sum(by_part), "planned_by_part": by_part, "skipped": skipped}
             manifest |= {"needs": asdict(needs), "bindings": sorted(maker.used)}

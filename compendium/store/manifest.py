@@ -7,7 +7,7 @@ from compendium import __version__
 from compendium.errors import CompendiumError
 from compendium.store.location import Location
 
-FORMAT_VERSION = 0
+FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
 Kind = Literal["dataset", "export", "run", "audit", "splits"]

@@ -93,7 +93,7 @@ def test_file_tools(host, attempt):
 @every_host
 def test_a_command_that_does_not_end_is_stopped_and_the_work_goes_on(host, attempt):
     loop, grows = "bash -c 'while :; do echo >> /tmp/n; done'; true", "wc -c /tmp/n; sleep 0.3; wc -c /tmp/n"
-    row = attempt(host, TOUCH, loop, grows, "yes", "touch done", command_seconds=3)
+    row = attempt(host, TOUCH, loop, grows, "yes", "touch done", max_command_seconds=3)
     stopped, sizes, flood, _ = results_in(row)
     assert outcome(row) == ("graded", 1, "stop") and "ran for too long" in stopped and len(set(sizes.split())) == 2
     assert len(flood) < 16_100 and json.loads(row["metrics"])["cut_results"] == 1
@@ -117,7 +117,7 @@ def test_an_agent_cannot_void_its_score(host, wreck, attempt):
 @real_hosts
 def test_runaway_processes_and_a_state_past_its_limit(host, attempt):
     many = "for n in $(seq 400); do sleep 99 & done 2>/dev/null; wait"
-    assert outcome(attempt(host, TOUCH, "touch done", many, "true", command_seconds=3)) == ("graded", 1, "stop")
+    assert outcome(attempt(host, TOUCH, "touch done", many, "true", max_command_seconds=3)) == ("graded", 1, "stop")
     row = attempt(host, TOUCH, "touch done; head -c 40000000 /dev/zero > big")
     assert (row["reward"], row["reason"]) == (0, "state_too_large")
 
@@ -239,7 +239,7 @@ def test_an_interrupted_run_leaves_nothing_and_resumes(host, ending, count, serv
         tmp_path / "run",
         "-n",
         str(count),
-        "--command-seconds",
+        "--max-command-seconds",
         "999",
         *model.flags,
         *flags,

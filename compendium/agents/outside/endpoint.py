@@ -94,7 +94,7 @@ class RecordingEndpoint:
 
     async def _call(self, function: dict[str, Any]) -> tuple[str, bool]:
         try:
-            return await self.world.call(function, self.ledger.limits.command_seconds)
+            return await self.world.call(function, self.ledger.limits.max_command_seconds)
         except Exception as error:
             self._end(error)
             return "Error: the attempt is over.", True

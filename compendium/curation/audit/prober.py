@@ -63,7 +63,7 @@ class Prober:
         """A fault in it is the task's."""
         for _ in range(_TRIES):
             made = await self.attempts.make(
-                ToolLoop(Script(messages)), spec, lowering, Limits(10**9, command_seconds=1800)
+                ToolLoop(Script(messages)), spec, lowering, Limits(10**9, max_command_seconds=1800)
             )
             if not made.fault or made.fault.status is not Status.INFRA_ERROR:
                 return made
