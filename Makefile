@@ -9,7 +9,7 @@ HAS_SANDBOX = $(shell bwrap --unshare-all --ro-bind / / true 2>/dev/null && echo
 LACKING = needs:judge,needs:user,needs:model,needs:browser,needs:server$(if $(HAS_SANDBOX),,$(comma)needs:sandbox)
 comma = ,
 
-.PHONY: demo test lint schemas bench
+.PHONY: demo test test-all test-trainers lint schemas bench
 
 demo: $(VENV)/.base
 	$(COMPENDIUM) build artifacts
@@ -20,6 +20,12 @@ demo: $(VENV)/.base
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses auto --quiet $(PYTEST_FLAGS)
+
+test-all: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses auto --quiet --slow $(PYTEST_FLAGS)
+
+test-trainers: .venv-trainers/.installed
+	.venv-trainers/bin/pytest --quiet tests/trainers $(PYTEST_FLAGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -44,4 +50,10 @@ $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/pip
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[all,dev]'
+	@touch $@
+
+# The trainers hold libraries to other releases than ours.
+.venv-trainers/.installed: pyproject.toml tests/trainers/requirements.txt
+	$(PYTHON) -m venv .venv-trainers
+	.venv-trainers/bin/pip install --quiet --disable-pip-version-check --requirement tests/trainers/requirements.txt
 	@touch $@

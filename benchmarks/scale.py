@@ -79,10 +79,8 @@ def main(commands: list[str]) -> None:
         for command in dict.fromkeys(["import", *commands]):
             few, many = (cost_of(*argv_of(command, folder)) for folder in (small, large))
             times = f"{few.seconds:.0f} s | {many.seconds:.0f} s | {many.seconds / few.seconds:.1f}×"
-            print(
-                f"| `{command}` | {times} | {few.cpu:.0f} and {many.cpu:.0f} | {many.cpu / few.cpu:.1f}× | {many.megabytes:.0f} |",
-                flush=True,
-            )
+            cpu = f"{few.cpu:.0f} and {many.cpu:.0f} | {many.cpu / few.cpu:.1f}×"
+            print(f"| `{command}` | {times} | {cpu} | {many.megabytes:.0f} |", flush=True)
         if "run" in commands:
             size = sum(shard.stat().st_size for shard in (large / "run" / "results").iterdir())
             print(f"The run takes {size / 1e6:.0f} MB, and resumes in {seconds_to_resume(large):.1f} s.")

@@ -1,4 +1,4 @@
-description: NVIDIA's NeMo Gym, in the families that docs/corpora.md lists
+description: NVIDIA's NeMo Gym, in the families that docs/reference/corpora.md lists
 recognize: row.responses_create_params
 file_names: '^(?!.*(rollouts|verdicts|state_cases)[^/]*$|.*\.csv$)'
 columns:

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -30,6 +31,18 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.pop("OPENAI_API_KEY", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that tests/slow.txt names")
+
+
+def pytest_collection_modifyitems(config, items):
+    lines = (ROOT / "tests" / "slow.txt").read_text().splitlines()
+    slow = re.compile("|".join(line for line in lines if line and not line.startswith("#")))
+    if not config.getoption("--slow"):
+        config.hook.pytest_deselected(items=[item for item in items if slow.search(item.nodeid)])
+        items[:] = [item for item in items if not slow.search(item.nodeid)]
 
 
 class Outcome(NamedTuple):

@@ -8,10 +8,11 @@ import sys
 
 import pytest
 
+from compendium.cli import _parser
 from compendium.ingest.recipe import load_recipe
 from tests.support.needs import ROOT, program
 
-PAGES = {page.name: page for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
+PAGES = {page.name: page for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]}
 
 
 def blocks(name, language):
@@ -44,8 +45,19 @@ def test_recipe_examples(tmp_path):
 
 @pytest.mark.parametrize("name", sorted(PAGES))
 def test_links(name):
-    links = re.findall(r"\]\((?!http)([^)#]+)", PAGES[name].read_text(encoding="utf-8"))
-    assert [link for link in links if not (PAGES[name].parent / link).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[name].read_text(encoding="utf-8")):
+        assert (page := PAGES[name].parent / path if path else PAGES[name]).exists()
+        headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8")) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+@pytest.mark.parametrize("name", sorted(PAGES))
+def test_each_flag_that_is_shown_with_a_command_is_that_command_s(name):
+    commands = _parser()._actions[-1].choices
+    for command, rest in re.findall(
+        r"(?m)^(?:\$ )?compendium (\w+)(.*(?:\n {8,}.*)*)", PAGES[name].read_text(encoding="utf-8")
+    ):
+        assert set(re.findall(r"--[a-z-]+", rest)) <= commands[command]._option_string_actions.keys()
 
 
 def demo(folder, *settings):

@@ -63,5 +63,6 @@ def lower(
         }
         how = {"dataset": source.identity()} | compiler.settings()
         how |= {"binding": binding} if binding else {}
+        how |= {} if target in TARGETS.bundled else {"entries": stage.names()}
         write_manifest(stage, new_manifest("export", **counts, **about, **how))
     return {"export": str(folder), "specs": source.manifest["specs"]} | counts | about

@@ -60,9 +60,14 @@ def check_ours(output: Location, kind: Kind) -> None:
         raise CompendiumError(f"{output} holds {a(kind_of(manifest))}, not {a(kind)}. Give -o another folder.")
 
 
+def _ours(output: Location, kind: Kind) -> set[str]:
+    """The manifest lists what another package's target wrote."""
+    return _OURS[kind] | (set(output.names()) & set((find_manifest(output) or {}).get("entries", ())))
+
+
 def check_replaceable(output: Location, kind: Kind) -> None:
     check_ours(output, kind)
-    if strangers := sorted(set(output.names()) - LITTER - _OURS[kind] - {MANIFEST}):
+    if strangers := sorted(set(output.names()) - LITTER - _ours(output, kind) - {MANIFEST}):
         raise CompendiumError(
             f"{output} also holds {strangers[0]}, which replacing it would delete. Move that out, or choose another -o."
         )
@@ -103,8 +108,9 @@ def staged(output: Location, kind: Kind) -> Iterator[Location]:
 
 def _upload(folder: Path, output: Location, kind: Kind) -> None:
     """Object stores cannot rename, so the manifest says that the output is not whole until the last write."""
-    write_manifest(output, new_manifest(kind, uploading=True))
-    for name in _OURS[kind]:
+    earlier = _ours(output, kind)
+    write_manifest(output, new_manifest(kind, uploading=True, entries=sorted(earlier | set(os.listdir(folder)))))
+    for name in earlier - {MANIFEST}:
         (output / name).remove()
     for entry in sorted(folder.iterdir()):
         if entry.name != MANIFEST:

@@ -95,9 +95,9 @@ RUNAWAYS = {
 @pytest.mark.parametrize("kind", RUNAWAYS)
 def test_a_runaway_scores_0_and_leaves_nothing(grade, kind):
     code, reasons = RUNAWAYS[kind]
-    marker = uuid.uuid4().hex
+    marker, limits = uuid.uuid4().hex, {"seconds": 1} if kind == "an endless sleep" else {}
     stray = f"import subprocess\nsubprocess.Popen(['sh', '-c', 'sleep 999; : {marker}'], start_new_session=True)\n"
-    verdict = grade(f"{stray}{code}\nresult = True", memory_mb=256)
+    verdict = grade(f"{stray}{code}\nresult = True", memory_mb=256, **limits)
     assert verdict[:2] == ("graded", 0) and verdict.reason in reasons, verdict
     assert processes_with(marker) == []
 
