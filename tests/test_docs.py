@@ -46,7 +46,8 @@ def test_recipe_examples(tmp_path):
 @pytest.mark.parametrize("name", sorted(PAGES))
 def test_links(name):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[name].read_text(encoding="utf-8")):
-        assert (page := PAGES[name].parent / path if path else PAGES[name]).exists()
+        page = PAGES[name].parent / path if path else PAGES[name]
+        assert page.exists()
         headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8")) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
 

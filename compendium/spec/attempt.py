@@ -12,7 +12,7 @@ class Attempt(NamedTuple):
     """The whole conversation, prompt included."""
     submission: Reply
     stop_reason: str | None = "stop"
-    """`stop`, `length` (cut at the token limit), the name of a limit, or another that docs/reference/agents.md lists."""
+    """`stop`, `length` (cut at the token limit), a limit's name, or another that docs/reference/agents.md lists."""
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     retries: int = 0

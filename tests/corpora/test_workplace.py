@@ -23,7 +23,7 @@ def test_state_cases_agree_or_the_docs_say_why_not(tmp_path):
     compendium.grade(tmp_path / "data", write_lines(tmp_path / "responses.jsonl", lines), tmp_path / "run")
     rewards = [row["reward"] for row in table(tmp_path / "run")]
     differing = [case["case"] for case, reward in zip(cases, rewards, strict=True) if reward != case["reward"]]
-    explained = (ROOT / "docs" / "measurements.md").read_text()
+    explained = (ROOT / "docs" / "performance.md").read_text()
     assert None not in rewards and len(differing) == 11, differing
     assert [name for name in differing if f"`{name}`" not in explained] == []
 
