@@ -46,16 +46,30 @@ def write(job):
     return {}
 """,
     "sandbox.py": """
+import os, socket, subprocess, sys
+from contextlib import contextmanager
 from pathlib import Path
-from compendium.environments.bubblewrap import Bubblewrap
+from types import SimpleNamespace
 
-class Noted(Bubblewrap):
+class Noted:
+    name = "noted"
+
     def __init__(self, image, private):
-        super().__init__(private)
+        pass
 
+    @contextmanager
     def start(self, job):
         Path("started").touch()
-        return super().start(job)
+        walls = "--ro-bind / / --proc /proc --dev /dev --perms 1777 --tmpfs /tmp --unshare-pid --unshare-net --as-pid-1"
+        argv = ["bwrap", *walls.split(), os.path.realpath(sys.executable), "-c", job.source]
+        ours, theirs = socket.socketpair()
+        with theirs:
+            child = subprocess.Popen(argv, stdin=theirs, stdout=theirs, stderr=theirs, cwd="/", env=job.environment)
+        with child, ours:
+            yield SimpleNamespace(socket=ours, read=lambda: ours.recv(65536), wait=child.wait)
+
+    def close(self):
+        pass
 """,
     "__init__.py": "",
 }

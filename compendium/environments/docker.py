@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from compendium.environments.docker_engine import Engine, Stream
 from compendium.grading.harness.supervisor import LIMITS
-from compendium.grading.sandbox import DISK_BYTES, ENVIRONMENT, Job, Link, source_of
+from compendium.grading.sandbox import DISK_BYTES, Job, Link
 
 _OUT_OF_MEMORY = next(status for status, limit in LIMITS.items() if limit == "memory_limit")
 OTHER_IMAGE = ". Name another with --sandbox-image"
@@ -45,8 +45,8 @@ class Docker:
             "memswap_limit": memory,
             "pids_limit": 2 * job.limits.processes,
         }
-        program = ["python3", "-c", source_of(job)]
-        with self._engine.container(self._image, host, entrypoint=program, environment=ENVIRONMENT) as started:
+        program = ["python3", "-c", job.source]
+        with self._engine.container(self._image, host, entrypoint=program, environment=job.environment) as started:
             yield _Container(self._engine, *started)
 
     def close(self) -> None:

@@ -13,7 +13,7 @@ from compendium.grading.reply import Reply
 from compendium.grading.sandbox import Sandbox
 
 Opener = Callable[[str | None, tuple[str, ...]], Sandbox]
-"""Is given the image that the user named, and folders that no program may see. Raises `Fault`."""
+"""Is given the image that the user named, and folders that no program may see. Raises `Fault` or `OSError`."""
 
 SANDBOXES: Registry[Opener] = Registry(
     "sandbox",
@@ -71,4 +71,6 @@ def open_sandbox(
             raise CompendiumError(f"--sandbox: {error}") from None
         except Fault as fault:
             problems.append(f"{candidate}: {fault.args[1].rstrip('.')}.")
+        except OSError as error:
+            problems.append(f"{candidate}: {error}.")
     raise CompendiumError(f"These tasks run code, and no sandbox works. {' '.join(problems)}")

@@ -18,7 +18,7 @@ import referencing
 import referencing.exceptions
 import referencing.jsonschema
 
-from compendium.grading.values import difference
+from compendium.grading.values import difference, shallow
 
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?")
 # YAML 1.2's core schema, which is JSON's. In 1.1 "no" is false, "12:30" is 750 and a date is no string.
@@ -182,7 +182,7 @@ def _shape(value: Any) -> dict[str, Any]:
 
 def _parsed(text: str, format: str) -> Any:
     try:
-        return _READERS[format](text)
+        return shallow(_READERS[format](text))
     except (MemoryError, RecursionError, ImportError):
         raise
     except Exception as error:  # Each parser has exceptions of its own.

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from compendium.grading.context import Fault
-from compendium.grading.sandbox import ENVIRONMENT, Job, Link, source_of
+from compendium.grading.sandbox import ENVIRONMENT, Job, Link
 
 
 class _Child:
@@ -67,7 +67,7 @@ class ChildSandbox:
     def start(self, job: Job) -> Iterator[Link]:
         argv, environment = self.command(job)
         try:
-            child = _Child([*argv, "-c", source_of(job)], environment)
+            child = _Child([*argv, "-c", job.source], environment)
         except OSError as error:
             raise Fault("sandbox_did_not_start", repr(error)) from None
         self._running.add(child)

@@ -67,6 +67,15 @@ class Job(NamedTuple):
     mounts: tuple[str, ...] = ()
     """Paths of the host to show, read-only."""
 
+    @property
+    def source(self) -> str:
+        """A Python program that confines itself, and then calls `main` of the job's last module."""
+        return _source_of(self)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return dict(ENVIRONMENT)
+
 
 class Link(Protocol):
     """The standard streams of a sandbox's first process."""
@@ -86,7 +95,7 @@ class Sandbox(Protocol):
     name: str
 
     def start(self, job: Job) -> AbstractContextManager[Link]:
-        """Run `source_of(job)` as the first process. All in the sandbox ends with the block. Raises `Fault`."""
+        """Run `job.source` as the first process. All in the sandbox ends with the block. Any error is a fault."""
 
     def close(self) -> None:
         """End every program that is still running, and start no more."""
@@ -105,8 +114,7 @@ def _module(module: str) -> tuple[str, str, bytes]:
 
 
 @lru_cache(maxsize=64)
-def source_of(job: Job) -> str:
-    """A program that confines itself, and then calls `main` of the job's last module."""
+def _source_of(job: Job) -> str:
     sources = [_module(module) for module in ("supervisor", "wire", *job.modules)]
     confine = "" if job.folders else f"modules[0].confine{(*job.limits, job.lasting)!r}"
     return _BOOT.format(sources=sources, confine=confine, release=sys.hexversion)

@@ -1,4 +1,4 @@
-"""Equality of JSON values, and of what programs print."""
+"""Depth and equality of JSON values, and equality of what programs print."""
 
 from __future__ import annotations
 
@@ -7,6 +7,24 @@ from decimal import Decimal
 from typing import Any
 
 _DECIMAL = re.compile(r"[-+]?(?:\d{1,400}\.?\d{0,400}|\.\d{1,400})(?:[eE][-+]?\d{1,3})?")
+
+MAX_NESTING = 100
+"""Of an answer. Far deeper ones would pass or fail by the stack that this Python has left."""
+
+
+def is_deeper(value: Any, most: int) -> bool:
+    level = [value]
+    for _ in range(most + 1):
+        if not (level := [part for part in level if isinstance(part, (dict, list))]):
+            return False
+        level = [inner for part in level for inner in (part.values() if isinstance(part, dict) else part)]
+    return True
+
+
+def shallow(value: Any) -> Any:
+    if is_deeper(value, MAX_NESTING):
+        raise ValueError(f"it is nested over {MAX_NESTING} deep")
+    return value
 
 
 def same_scalar(expected: Any, found: Any) -> bool:

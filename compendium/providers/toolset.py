@@ -9,6 +9,7 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 from compendium.grading.context import Fault, InvalidTask
+from compendium.grading.values import shallow
 from compendium.providers import PROVIDERS
 
 
@@ -71,9 +72,11 @@ def read_arguments(given: Any) -> dict[str, Any]:
     try:
         arguments = json.loads(given.strip() or "{}", strict=False) if isinstance(given, str) else given or {}
         # Half of a surrogate pair would break whatever stores or sends it.
-        arguments = json.loads(json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode(errors="replace"))
+        arguments = json.loads(
+            json.dumps(shallow(arguments), ensure_ascii=False, allow_nan=False).encode(errors="replace")
+        )
     except (ValueError, RecursionError):
-        raise ToolError("the arguments are not valid JSON") from None
+        raise ToolError("the arguments are not valid JSON, or are nested too deeply") from None
     if not isinstance(arguments, dict):
         raise ToolError("the arguments must be a JSON object")
     return arguments

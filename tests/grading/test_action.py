@@ -4,6 +4,8 @@ import pytest
 
 import compendium
 from compendium.grading.context import Context
+from compendium.grading.grader import Grader
+from compendium.grading.reply import Reply
 from compendium.grading.verifiers.action import Action
 from tests.support.examples import import_example
 from tests.support.files import table
@@ -80,3 +82,17 @@ def test_native_calls_are_the_answer_and_making_none_still_needs_a_reply(serve, 
     assert [row["reason"] for row in table(tmp_path / "run")] == reasons
     assert model.requests[0]["messages"] == [{"role": "user", "content": "Heat the oven to 180 degrees."}]
     assert model.requests[0]["tools"][0]["function"]["parameters"]["properties"]["degrees"] == {"type": "number"}
+
+
+def test_a_call_that_nests_too_deeply_is_wrong_in_every_encoding():
+    for depth in [99, 100, *range(900, 1010), 1500, 100_000]:
+        arguments = '{"a": %s}' % ("[" * depth + "]" * depth)
+        answer = f'[{{"name": "f", "arguments": {arguments}}}]'
+        replies = {
+            "tool_call": Reply(calls=(("f", arguments),)),
+            "json": Reply(f'{{"answer": {answer}}}'),
+            "xml": Reply(f"<answer>{answer}</answer>"),
+        }
+        settings = {"calls": [call(a=json.loads("[" * 99 + "]" * 99))]}
+        verdicts = {Grader("action", name, "action", 1, settings).grade(reply)[:3] for name, reply in replies.items()}
+        assert verdicts == {("graded", 1, "correct") if depth == 99 else ("graded", 0, "malformed_call")}

@@ -121,3 +121,10 @@ def test_a_hostile_document_scores_0(text, format):
 def test_values_at_the_edges(format, text, member, reward):
     schema = {"type": "object", "properties": {"a": member}, "required": ["a"]}
     assert grade("schema", text, schema=schema, format=format).reward == reward
+
+
+@pytest.mark.parametrize("format", ["json", "yaml"])
+def test_the_limit_on_nesting(format):
+    schema = {"type": "array", "items": {"$ref": "#"}}
+    rewards = [grade("schema", "[" * n + "]" * n, schema=schema, format=format).reward for n in (100, 101, 5000)]
+    assert rewards == [1, 0, 0]

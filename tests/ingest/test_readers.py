@@ -186,3 +186,11 @@ def test_folder_glob_and_url(tmp_path):
         assert tasks(url, tmp_path / "out", kind="number") == TASKS
         server.shutdown()
     assert "hush" not in (tmp_path / "out" / "manifest.json").read_text()
+
+
+def test_a_row_that_nests_too_deeply_is_a_rejection(tmp_path):
+    rows = (f'{{"q": "Add {n} and 1.", "a": 7, "x": {"[" * n}{"]" * n}}}\n' for n in (199, 200, 990, 100_000))
+    (tmp_path / "deep.jsonl").write_text("".join(rows))
+    compendium.import_corpus("table", tmp_path / "deep.jsonl", tmp_path / "data", prompt="q", answer="a", kind="number")
+    details = [row["detail"] for row in table(tmp_path / "data", "rejections")]
+    assert details == [f"line {n}: is nested over 200 deep" for n in (2, 3, 4)]

@@ -18,6 +18,7 @@ import pytest
 import compendium
 from compendium import harbor
 from compendium.cli import _parser
+from compendium.grading.sandbox import Job
 from compendium.store.manifest import FORMAT_VERSION
 from tests.support.files import table
 from tests.support.needs import ROOT
@@ -57,6 +58,10 @@ def surface():
     for name in compendium.__all__:
         found = getattr(compendium, name)
         yield from members(name, found) if inspect.isclass(found) else parameters(name, found)
+    handed = Job(())
+    yield from (
+        f"a sandbox's job.{name}" for name in ("source", "environment", "network", "libraries") if hasattr(handed, name)
+    )
     yield from (f"harbor.{name}" for name in harbor.__all__)
     for module in ADAPTERS:  # They import their trainers, so they are only read.
         statements = ast.parse((ROOT / "compendium" / f"{module}.py").read_text()).body

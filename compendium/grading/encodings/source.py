@@ -16,11 +16,10 @@ SOURCE = "source"
 def _recorded_calls(reply: Reply) -> Reply:
     try:
         pairs = [pair for call in json.loads(reply.text) for pair in call.items()]
+        calls = tuple((name, given if isinstance(given, str) else json.dumps(given)) for name, given in pairs)
     except (ValueError, TypeError, AttributeError, RecursionError):
         return reply
-    return reply._replace(
-        calls=tuple((name, given if isinstance(given, str) else json.dumps(given)) for name, given in pairs)
-    )
+    return reply._replace(calls=calls)
 
 
 def _found(text: str, search: Mapping[str, Any]) -> str | None:

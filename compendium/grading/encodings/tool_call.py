@@ -6,6 +6,7 @@ import json
 import re
 
 from compendium.grading.reply import Decoded, NoAnswer, Reply, visible
+from compendium.grading.values import shallow
 
 _UNPARSED = re.compile(
     r"<tool_call>|<function=|\[TOOL_CALLS\]|<\|python_tag\|>"
@@ -15,7 +16,7 @@ _UNPARSED = re.compile(
 
 def _arguments(text: str) -> object:
     try:
-        return json.loads(text.strip() or "{}", strict=False)
+        return shallow(json.loads(text.strip() or "{}", strict=False))
     except (ValueError, RecursionError):
         return text  # The verifier finds it malformed, as it would in any other encoding.
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from compendium.grading.context import Context
-from compendium.grading.values import same_scalar
+from compendium.grading.values import same_scalar, shallow
 from compendium.grading.verdict import Verdict, judged
 
 ONE_OF, OPTIONAL, ANY_TEXT = "$one_of", "$optional", "$any_text"
@@ -51,7 +51,7 @@ def _call(given: Any) -> dict[str, Any]:
     arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
     if not isinstance(arguments, dict):
         raise ValueError("a call's arguments are an object")
-    return {"name": given["name"], "arguments": arguments}
+    return {"name": given["name"], "arguments": shallow(arguments)}
 
 
 def read_calls(answer: str) -> list[dict[str, Any]]:

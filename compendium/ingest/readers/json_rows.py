@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from compendium.errors import CompendiumError
 from compendium.ingest.cells import WrittenFloat
-from compendium.ingest.readers.rows import MAX_ROW_CHARS, Layout, Row, bad_row, row_of
+from compendium.ingest.readers.rows import MAX_ROW_CHARS, TOO_DEEP, Layout, Row, bad_row, row_of
 from compendium.ingest.readers.text import is_fence, lines, open_text
 from compendium.ingest.sources import SourceFile
 
@@ -48,8 +48,10 @@ def _line(where: str, line: str) -> Row:
         return _row(where, _DECODER.decode(line), line)
     except json.JSONDecodeError as error:
         return bad_row(where, line, f"is not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})")
-    except (ValueError, RecursionError):
-        return bad_row(where, line, "is nested too deeply, or has an integer of over 4,300 digits")
+    except RecursionError:
+        return bad_row(where, line, TOO_DEEP)
+    except ValueError:
+        return bad_row(where, line, "has an integer of over 4,300 digits")
 
 
 def _row(where: str, value: Any, text: str | None) -> Row:

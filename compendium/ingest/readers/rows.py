@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from compendium.errors import CompendiumError, clip, nearest
+from compendium.grading.values import is_deeper
 from compendium.ingest.cells import column_key, find_name, splits
 from compendium.ingest.sources import SourceFile
 
-MAX_ROW_CHARS = 64 << 20
+MAX_ROW_CHARS, MAX_ROW_NESTING = 64 << 20, 200
+TOO_DEEP = f"is nested over {MAX_ROW_NESTING} deep"
 HEADER_SEARCH_ROWS = 100
 
 
@@ -61,6 +63,8 @@ def row_of(where: str, data: dict[str, Any], text: str | None = None) -> Row:
         text.encode()
     except UnicodeEncodeError:
         return bad_row(where, text, "holds bytes that are not valid in the file's character set")
+    if text.count("[") + text.count("{") > MAX_ROW_NESTING and is_deeper(data, MAX_ROW_NESTING):
+        return bad_row(where, text, TOO_DEEP)
     return Row(where, data, text)
 
 
