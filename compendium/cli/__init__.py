@@ -8,8 +8,8 @@ import gc
 import json
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from importlib import import_module
 from typing import NoReturn
 
@@ -63,11 +63,21 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+@contextmanager
+def _ray_kept_off_stdout() -> Iterator[None]:
+    """Until it is shut down, a thread of Ray's prints its news, such as a node's death, where the result goes."""
+    with redirect_stdout(sys.stderr):
+        try:
+            yield
+        finally:
+            if ray := sys.modules.get("ray"):
+                ray.shutdown()
+
+
 def _dispatch(argv: Sequence[str] | None) -> int:
     arguments = vars(_parser().parse_args(argv))
     (file, function), as_json = _COMMANDS[arguments.pop("command")], arguments.pop("json", False)
-    # Ray prints its news, such as a node's death, where the result goes.
-    with redirect_stdout(sys.stderr if arguments.get("engine") == "ray" else sys.stdout):
+    with _ray_kept_off_stdout() if arguments.get("engine") == "ray" else nullcontext():
         result = getattr(compendium, function)(*arguments.pop("each", ()), **arguments)
     command = import_module(f"compendium.cli.{file}")
     if text := json.dumps(result, indent=2) if as_json else printable(command.describe(result)):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from compendium.errors import CompendiumError, clip
+from compendium.runner.shifts import CHARS_PER_TOKEN
 from compendium.runner.tally import Tally
 from compendium.store.journal import Journal, journal_folder, read_so_far
 from compendium.store.location import Location
@@ -87,8 +88,11 @@ def recover(folder: Location, manifest: Manifest, journal: Journal, tally: Tally
 
 def tokens_spent(folder: Location) -> int:
     spent = 0
-    for name in shard_names(folder):
-        columns = ["prompt_tokens", "completion_tokens"]
-        for batch in read_shard(folder / "results" / name, columns):
-            spent += sum(filter(None, (count for column in batch.columns for count in column.to_pylist())))
+    for shard in (folder / "results" / name for name in shard_names(folder)):
+        rows = (row for batch in read_shard(shard, ["prompt_tokens", "completion_tokens"]) for row in batch.to_pylist())
+        told = [sum(filter(None, row.values())) for row in rows]
+        if not all(told):
+            texts = (text for batch in read_shard(shard, ["messages"]) for text in batch["messages"].to_pylist())
+            told = [count or len(text) // CHARS_PER_TOKEN for count, text in zip(told, texts, strict=True)]
+        spent += sum(told)
     return spent

@@ -19,7 +19,7 @@ from compendium.store.results import result_row
 from compendium.workers import Workers
 
 _SHIFT_SECONDS, _MOST_IN_A_SHIFT = 10, 8192
-_CHARS_PER_TOKEN = 4
+CHARS_PER_TOKEN = 4
 
 
 class Ended(NamedTuple):
@@ -44,7 +44,7 @@ class Budget:
 def _tokens(attempt: Attempt) -> int:
     """A budget holds also for a server that reports no usage."""
     told = (attempt.prompt_tokens or 0) + (attempt.completion_tokens or 0)
-    return told if told or attempt.fault else len(str(attempt.messages)) // _CHARS_PER_TOKEN
+    return told if told or attempt.fault else len(str(attempt.messages)) // CHARS_PER_TOKEN
 
 
 def check_places(used: Iterable[str], planned: Iterable[str]) -> None:

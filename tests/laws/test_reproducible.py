@@ -30,5 +30,6 @@ def test_datasets_and_exports(tmp_path):
         environment = os.environ | {"PYTHONHASHSEED": seed}
         subprocess.run([sys.executable, "-c", BUILD, tmp_path / seed], cwd=ROOT, env=environment, check=True)
     first = tree(tmp_path / "1")
-    assert sum(path.endswith("manifest.json") for path in first) > len(EXAMPLES) * 2 * len(TARGETS.bundled)
+    for target in TARGETS.bundled:  # A trainer's carries only some of the examples.
+        assert sum(path.endswith(f"/{target}/manifest.json") for path in first) > len(EXAMPLES) / 2
     assert first == tree(tmp_path / "2")

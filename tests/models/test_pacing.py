@@ -1,5 +1,6 @@
 """Replicas, backing off, and the limits on requests and tokens."""
 
+import json
 import socket
 import threading
 import time
@@ -99,3 +100,11 @@ def test_a_budget_of_tokens_leaves_the_run_unfinished_and_holds_across_resumes(s
         assert (outcome.code, "6 are left" in outcome.out, len(model.requests)) == (1, True, 4)
     assert "UNFINISHED" in cli("report", tmp_path / "run").out
     assert (cli(*launch).code, len(table(tmp_path / "run"))) == (0, 10)
+
+
+def test_the_limit_on_tokens_holds_for_a_server_that_reports_none(serve, tmp_path):
+    choice = {"message": {"content": "word " * 800}, "finish_reason": "stop"}
+    model, dataset = serve(lambda request: Raw(200, json.dumps({"choices": [choice]}))), sums(tmp_path, 10)
+    for _ in range(2):
+        result = compendium.run(dataset, tmp_path / "run", concurrency=1, max_total_tokens=2500, **model.launch)
+        assert (result["left"], len(model.requests)) == (7, 3)

@@ -26,10 +26,13 @@ def grpo(tokenizer, hook, folder, **more):
     from trl import GRPOConfig, GRPOTrainer
 
     torch.manual_seed(0)
+    torch.set_num_threads(1)
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     model = LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), tie_word_embeddings=True, **sizes))
     allowed = {*tokenizer.convert_tokens_to_ids(["1", "2"]), tokenizer.eos_token_id}
     sampling = {"suppress_tokens": [id for id in range(len(tokenizer)) if id not in allowed]}
+    # About two replies in five are right, so that some group has an advantage whatever is drawn.
+    sampling |= {"min_new_tokens": 1, "sequence_bias": [[[tokenizer.eos_token_id], 2.0]]}
     steps = {"max_steps": 3, "logging_steps": 1, "learning_rate": 0.01, "save_strategy": "no", "report_to": "none"}
     batch = {"per_device_train_batch_size": 8, "num_generations": 8, "max_completion_length": 2}
     cpu = {"use_cpu": True, "bf16": False, "gradient_checkpointing": False}
