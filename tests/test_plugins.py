@@ -43,7 +43,6 @@ ARROW = Arrow()
     "target.py": """
 def write(job):
     (job.folder / "prompts.txt").write_text("".join(one.messages[-1]["content"] for _, one in job.lowerings()))
-    return {}
 """,
     "sandbox.py": """
 import os, socket, subprocess, sys

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from compendium.environments.world import World
 from compendium.grading.context import Fault
 from compendium.models.endpoint import EndpointError, OnWait
-from compendium.models.messages import Completion, Message
+from compendium.models.messages import Completion, Message, is_empty
 
 NOT_MADE = "Error: the attempt has reached a limit, and this call was not made."
 _CHARS_PER_TOKEN = 4
@@ -96,6 +96,8 @@ class Ledger:
                 raise Stop("context_length" if error.refused == "length" else "content_filter") from None
             reason = "prompt_too_long" if error.refused == "length" else "endpoint_failed"
             raise (Refused if error.refused else Fault)(reason, str(error)) from None
+        if completion.finish_reason == "content_filter" and not self.turns and is_empty(completion.message):
+            raise Refused("endpoint_failed", "the endpoint's filter let no reply to the prompt through")
         if has_waited:
             self.forgive(asked)
         self._count(messages, completion)

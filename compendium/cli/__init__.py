@@ -75,7 +75,10 @@ def _ray_kept_off_stdout() -> Iterator[None]:
 
 
 def _dispatch(argv: Sequence[str] | None) -> int:
-    arguments = vars(_parser().parse_args(argv))
+    known, unknown = _parser().parse_known_args(argv)
+    if unknown:
+        raise CompendiumError(f"unrecognized arguments: {' '.join(unknown)}. See `compendium {known.command} --help`.")
+    arguments = vars(known)
     (file, function), as_json = _COMMANDS[arguments.pop("command")], arguments.pop("json", False)
     with _ray_kept_off_stdout() if arguments.get("engine") == "ray" else nullcontext():
         result = getattr(compendium, function)(*arguments.pop("each", ()), **arguments)

@@ -10,7 +10,7 @@ from compendium.resources import bundled_importers
 
 class _Option(Action):
     def __call__(self, parser: ArgumentParser, namespace: Any, value: Any, option: str | None = None) -> None:
-        name, sign, given = (f"family={value}" if option == "--family" else value).partition("=")
+        name, sign, given = value.partition("=")
         if not sign:
             parser.error("argument --set: give NAME=VALUE")
         namespace.options = getattr(namespace, "options", {}) | {name: given}
@@ -29,9 +29,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_engine(parser)
     parser.add_argument("--preview", action="store_true", help="show the first rows beside their specs; write nothing")
     parser.add_argument("--set", dest="options", action=_Option, metavar="NAME=VALUE", help="an option of the recipe")
-    parser.add_argument(
-        "--family", dest="options", action=_Option, metavar="NAME", help="for nemo-gym: that of all rows"
-    )
     parser.add_argument("--limit", type=int, metavar="N", help="read only the first N rows")
     parser.add_argument("--name", help="the dataset's name, which also starts each id")
     parser.add_argument("--license", help="the corpus's licence, to record in each spec")

@@ -11,7 +11,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_dataset(parser)
     parser.add_argument("destination", metavar="DEST", help="a folder, an fsspec URL or hf://OWNER/NAME")
     parser.add_argument("--public-only", action="store_true", help="leave out the golds, verifiers and Harbor tasks")
-    parser.add_argument("--public", action="store_true", help="let everyone see it on the Hub, golds and all")
+    about = "who sees it on the Hub, golds and all (default: private)"
+    parser.add_argument("--visibility", choices=("private", "public"), help=about)
     parser.add_argument("--dry-run", action="store_true", help="list the files, and send none")
     parser.add_argument("--description", metavar="TEXT", help="Markdown for the top of the card")
     add_encodings(parser)

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from compendium.cli.flags import add_encodings, add_grading, add_output
-from compendium.cli.output import outcome
+from compendium.cli.output import count, outcome
 
 
 def _json_object(text: str) -> dict[str, Any]:
@@ -80,9 +80,12 @@ def describe(result: dict[str, Any]) -> str:
     if result["resumed"]:
         lines.append(f"  {result['resumed']:,} were done already")
     if result["left"]:
-        lines.append(f"  UNFINISHED: the tokens are spent, and {result['left']:,} are left. Raise --max-total-tokens.")
+        lines.append(
+            f"  UNFINISHED: --max-total-tokens is reached with {count(result['left'], 'attempt')} left. Raise it."
+        )
+    lines += [f"  the replica {url} is failing: {why}" for url, why in result["failing_replicas"].items()]
     if result["statuses"]["infra_error"]:
-        lines.append("  Run the same command again to make the infra_error attempts anew.")
+        lines.append("  Mend the fault if it lasts. Run the same command again to make the infra_error attempts anew.")
         lines.append("  If only their grading failed, `compendium grade DATASET RUN` needs no call to the model.")
     return "\n".join(lines)
 

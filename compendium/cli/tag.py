@@ -20,7 +20,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     model.add_argument("--concurrency", type=int, metavar="N", help="requests in flight (default: 64)")
     model.add_argument("--retries", type=int, metavar="N", help="for one request (default: 7)")
     model.add_argument("--prompts", action="store_true", help="print each task's prompt as a line of JSON, and stop")
-    model.add_argument("--limit", type=int, metavar="N", help="print only the first N prompts")
     model.add_argument("--labels", metavar="FILE", help="what --model said elsewhere: task_id, and response or tags")
     runs = parser.add_argument_group("measured difficulty")
     runs.add_argument("--runs", nargs="+", action="extend", metavar="RUN", help="runs of the dataset")

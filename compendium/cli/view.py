@@ -8,7 +8,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "each", nargs="+", metavar="FOLDER", help="a run, dataset or audit, or a folder that holds some"
     )
-    parser.add_argument("--port", type=int, metavar="N", help="on loopback (default: 8642, or any that is free)")
+    parser.add_argument("--port", type=int, metavar="N", help="on loopback (default: 8643, or any that is free)")
 
 
 def describe(result: dict[str, Any]) -> str:

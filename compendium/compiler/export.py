@@ -50,7 +50,8 @@ def lower(
     compiler = Compiler.for_dataset(source, encoding, words, partial(bound, binding), vary, epoch)
     with staged(folder, "export") as stage:
         with progress_bar(progress, "specs", source.manifest["specs"]) as bar:
-            about = write(job := ExportJob(Path(stage.path), source, compiler, base_image, episodes, bar.update))
+            job = ExportJob(Path(stage.path), source, compiler, base_image, episodes, bar.update)
+            about = write(job) or {}
         written, skipped = job.written, job.skipped
         if not written:
             raise nothing_to_lower(source, skipped)

@@ -140,21 +140,25 @@ class _Pool:
             yield source.spec_of(pickle.load(self._file))
 
 
-def _split(specs: Iterator[TaskSpec], count: int, test: float) -> list[bool]:
+def _split(specs: Iterator[TaskSpec], count: int, test: float, seed: int) -> list[bool]:
     """Whether each is for the test. Near duplicates, and tasks that share a parent or a step, go together."""
     from compendium.curation.duplicates import Sketches, joined, near_copies
 
-    sketches, pairs, first = Sketches(), [], dict[int, int]()
+    sketches, pairs, first, marks = Sketches(), [], dict[int, int](), array("Q")
     for at, spec in enumerate(specs):
         sketches.add(spec)
+        marks.append(_lot(spec.digest))
         is_bare = spec.requirements == Requirements()
         asked = [(s.instructions, s.choices) for s in spec.steps if is_bare and not (s.messages or s.files or s.images)]
         shared = (spec.id, *spec.source.parents, *(one for one in asked if len(one[0]) > 20))
         pairs += [(at, other) for id in shared if (other := first.setdefault(_lot(id), at)) != at]
     roots = joined(near_copies(sketches)[1], pairs).tolist()
     room, sizes, chosen = int(test) if test >= 1 else max(1, round(test * count)), Counter(roots), set()
-    # The order of first members would favour large groups.
-    for root in sorted(sizes, key=lambda root: _lot(root, count)):
+    # A group's lot depends on its own tasks alone, so that a dataset which grows keeps its split.
+    for at, root in enumerate(roots):
+        marks[root] = min(marks[root], marks[at])
+    # The order of the least marks themselves would favour large groups.
+    for root in sorted(sizes, key=lambda root: _lot(seed, marks[root])):
         if sizes[root] <= room:
             chosen.add(root)
             room -= sizes[root]
@@ -250,7 +254,7 @@ def mix(
         }
         about["made_by"] = {"command": "mix", **settings, "inputs": parts}
         about |= _kept_of(inputs)
-        is_test = [False] * len(taken) if test is None else _split(pool.specs(inputs[0], taken), len(taken), test)
+        is_test = [False] * len(taken) if test is None else _split(pool.specs(inputs[0], taken), len(taken), test, seed)
         counts = {}
         for split, side in (("", False),) if test is None else (("train", False), ("test", True)):
             writer = DatasetWriter(stage / split if split else stage)

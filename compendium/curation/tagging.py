@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from itertools import islice
 from typing import Any
 
 from compendium.curation.coverage import Coverage
@@ -109,7 +108,6 @@ def tag(
     runs: Sequence[PathLike] = (),
     runs_model: str | None = None,
     prompts: bool = False,
-    limit: int | None = None,
     concurrency: int = 64,
     retries: int = 7,
     progress: bool = False,
@@ -118,14 +116,14 @@ def tag(
 
     Those that follow from a spec's structure are always added, as are those in `add`. `model` labels each task, at
     `base_url` or in the file `labels`. `runs` give pass rates and a difficulty. `prompts` writes nothing, and returns
-    the labelling prompts of the first `limit` tasks.
+    the labelling prompts.
     """
-    require_positive(concurrency=concurrency, limit=limit)
+    require_positive(concurrency=concurrency)
     source = Dataset.open(dataset)
     if prompts and not (output or model or labels or runs):
-        return {"prompts": [{"task_id": s.id, "prompt": prompt_for(s.public())} for s in islice(source.specs(), limit)]}
-    if prompts or limit or output is None:
-        raise CompendiumError("Give -o DATASET, or else --prompts with nothing but --limit.")
+        return {"prompts": [{"task_id": s.id, "prompt": prompt_for(s.public())} for s in source.specs()]}
+    if prompts or output is None:
+        raise CompendiumError("Give -o DATASET, or else --prompts alone.")
     if bool(model) != bool(base_url) + (labels is not None) or (runs_model and not runs):
         raise CompendiumError("--model goes with either --base-url or --labels, and --runs-model with --runs.")
     try:

@@ -17,6 +17,7 @@ _SPELLINGS = {
     ",": re.compile(r"(?:\d*|[1-9]\d{0,2}([.' ])\d{3}(?:\1\d{3})*)(?:,\d+)?"),
 }
 _PLAIN = re.compile(r"-?[0-9]{1,100}")
+_ROUNDED = re.compile(r"-?\d[.,]\d{5}E\+(?:1[1-9]|[2-9]\d)")
 _UNIT = re.compile(r"(?!.*\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\b)[ %°]*(?:[^\W\d][^\d]*)?\.?", re.I)
 _HINTS = {
     r"\d{4}-\d\d-\d\d|\d+[- ][A-Za-z]{3}$": "if a spreadsheet made a date of a fraction, format the column as text",
@@ -44,6 +45,10 @@ def number_gold(gold: str, decimal_sign: Callable[[str], str]) -> str:
     """`gold` in one spelling. `decimal_sign` is asked only when the answer depends on it."""
     if _PLAIN.fullmatch(gold):
         return gold
+    if _ROUNDED.fullmatch(gold):
+        raise Rejected(
+            "unparseable_gold", f"{gold!r} is how a spreadsheet rounds a long number; write it out, or with a small e"
+        )
     cell = _CELL.fullmatch(fold(gold)) if len(gold) < MAX_DIGITS else None
     if cell is None:
         return _written_out(gold)

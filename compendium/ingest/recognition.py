@@ -22,7 +22,7 @@ AUTO = "auto"
 LIKELY_FILES = r"(?i)(?<!\.recipe)\.(?:jsonl?|ndjson|[ct]sv|tab|xls[xm]|parquet|pq|ya?ml)\b|\.zip$|(^|/)task\.toml$"
 _FILES, _ROWS = 30, 50
 _ROLES = {
-    "prompt": r"question|problem|prompt|instruction|query|input|text|body",
+    "prompt": r"question|problem|prompt|instruction|query|^q$|input|text|body",
     "answer": r"answer|gold|label|target|truth|solution|output|result",
     "choices": r"choices|options|endings",
 }
@@ -50,7 +50,8 @@ def recognised(files: Iterable[SourceFile], layout: Layout) -> tuple[str | None,
 
 
 def _column(role: str, names: list[str]) -> str | None:
-    found = (name for word in _ROLES[role].split("|") for name in sorted(names, key=len) if word in name.lower())
+    words = _ROLES[role].split("|")
+    found = (name for word in words for name in sorted(names, key=len) if re.search(word, name, re.IGNORECASE))
     return next(found, None)
 
 
@@ -63,9 +64,19 @@ def _kind(golds: list[Any]) -> str:
     return "math" if texts > len(golds) / 10 else "number" if numbers > 0.9 * len(golds) else "text"
 
 
+def _flat(row: dict[str, Any], above: str = "") -> dict[str, Any]:
+    """By dotted paths. An object of options stays whole."""
+    flat: dict[str, Any] = {}
+    for name, cell in row.items():
+        is_nested = isinstance(cell, dict) and cell and not _column("choices", [str(name)])
+        flat |= _flat(cell, f"{above}{name}.") if is_nested else {f"{above}{name}": cell}
+    return flat
+
+
 def proposal(rows: Rows) -> str:
+    rows = list(map(_flat, rows))
     names = list(rows[0])
-    prompt = _column("prompt", names) or names[0]
+    prompt = _column("prompt", names) or max(names, key=lambda name: sum(len(str(row.get(name))) for row in rows))
     answer = _column("answer", [name for name in names if name != prompt]) or names[-1]
     lettered = [name for name in names if re.fullmatch(r"(?i)(?:option|choice)?[ _]?[a-j]", name)]
     choices = {"choices": found} if (found := _column("choices", names)) else {}

@@ -68,6 +68,8 @@ def retry_after(header: str | None) -> float:
 
 
 def endpoint_url(base_url: str, route: str) -> URL:
+    if re.search(r"[, ]https?://", base_url.strip()):
+        raise CompendiumError("A base URL holds several. Give --base-url once for each replica.")
     try:
         url = URL(base_url.strip())
         if url.scheme in ("http", "https") and url.host:
@@ -104,6 +106,11 @@ class Endpoint:
         self.reached = self.worked = False
         self.replicas, self.throttle = [Replica(one, _proxy_for(one)) for one in urls], Throttle()
 
+    def failing(self) -> dict[str, str]:
+        """The replicas that are being passed over, with the reasons."""
+        down = [one for one in self.replicas if one.failures and len(self.replicas) > 1]
+        return {without_secrets(str(one.url)): one.problem for one in down}
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "_session"}
 
@@ -134,8 +141,10 @@ class Endpoint:
                 return await self._once(replica, body, parse, is_last_of_round)
             except _Failure as failure:
                 is_over = is_last_of_round and (retries >= self.retries or (failure.wait or 0) > _LONGEST_RETRY_AFTER)
+                replica.problem = self._quoted(failure)
                 if failure.wait is None or is_over:
-                    raise EndpointError(self._quoted(failure), failure.refused) from None
+                    where = f" (at {without_secrets(str(replica.url))})" * (len(self.replicas) > 1)
+                    raise EndpointError(replica.problem + where, failure.refused) from None
                 replica.failed()
                 if on_wait:
                     on_wait(True)

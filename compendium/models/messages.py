@@ -44,6 +44,10 @@ def calls_of(message: Mapping[str, Any]) -> list[dict[str, Any]]:
     return calls
 
 
+def is_empty(message: Mapping[str, Any]) -> bool:
+    return not any(message.get(name) for name in ("content", "tool_calls", "refusal", "reasoning_content"))
+
+
 def plain_calls(message: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
     """Each call's name, and its arguments as text."""
     pairs = ((call["function"].get("name"), call["function"].get("arguments") or "") for call in calls_of(message))

@@ -63,6 +63,8 @@ class Replica:
     requests: int = 0
     failures: int = 0
     rests_until: float = 0
+    problem: str = ""
+    """Why its last request failed."""
 
     def failed(self) -> None:
         """It is passed over for a while, and for longer each time."""

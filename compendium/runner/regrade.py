@@ -34,9 +34,10 @@ _LISTED = 20
 def stored_responses(
     dataset: Dataset, run: Location, manifest: Manifest, skipped: Counter[str]
 ) -> Iterator[tuple[int, Response]]:
-    index = Index(dataset)
+    index, left = Index(dataset), manifest["planned"]
     columns = ["task_id", "encoding", "messages", "submissions", "metrics", "variant", *_KEPT, *_BEFORE]
     for batch in read_so_far(run, None if manifest["finished"] else manifest["run_id"], columns):
+        left -= len(batch)
         for row in batch.to_pylist():
             if row["task_id"] not in index.by_id:
                 skipped["its task is not in the dataset"] += 1
@@ -53,6 +54,8 @@ def stored_responses(
                 index.by_id[row["task_id"]],
                 Response(where, row["encoding"], json.loads(row["messages"]), attempt, stored, row["variant"] or ""),
             )
+    if left > 0:
+        skipped["the run is unfinished, and has not made the attempt"] += left
 
 
 class Transcripts:

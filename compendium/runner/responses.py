@@ -11,7 +11,8 @@ from compendium.grading.verdict import infra_error
 from compendium.ingest.cells import MISSING, cell_text, lookup
 from compendium.ingest.readers import Layout, Row, read_rows
 from compendium.ingest.sources import source_files
-from compendium.models.chat import stop_reason
+from compendium.models.chat import REASONING, stop_reason
+from compendium.models.messages import is_empty
 from compendium.spec.lowering import VARIANT, split_id
 from compendium.store.dataset import Dataset
 from compendium.store.location import PathLike
@@ -71,14 +72,37 @@ class Index:
         return place
 
 
+def _is_told(error: Any) -> bool:
+    """A table has a word for no error, too."""
+    is_text = isinstance(error, str) and error.strip().lower() not in ("", "none", "null", "nan", "false", "0")
+    return is_text or (isinstance(error, dict) and any(error.values()))
+
+
+def _is_null(message: Any) -> bool:
+    if not isinstance(message, dict) or message.get("role") != "assistant" or message.get("content") is not None:
+        return False
+    return not any(message.get(name) for name in ("tool_calls", "refusal", *REASONING))
+
+
+def _says_nothing(content: Any) -> bool:
+    if not isinstance(content, list):
+        return content is MISSING or content in (None, "")
+    own = [one for one in content if isinstance(one, dict) and one.get("role") == "assistant"]
+    return all(map(is_empty, own))
+
+
 def _response(row: Row, where: str, default_encoding: str | None) -> Response:
     names = encoding_names([cell_text(lookup(row.data, "encoding")) or default_encoding or "all"])
     if len(names) != 1:
         raise ValueError("it needs one encoding; add the field, or give --encoding")
     content, finish = lookup(row.data, "response"), lookup(row.data, "stop_reason") or lookup(row.data, "finish_reason")
     stop = stop_reason(finish) if finish else None
-    if stop == "error" and content is None:
+    if _is_told(lookup(row.data, "error")) or (stop == "content_filter" and _says_nothing(content)):
+        stop = "error"
+    if stop == "error" and (content is None or content is MISSING or content == []):
         content = ""
+    if not stop and isinstance(content, list) and content and _is_null(content[-1]):
+        content = None
     if isinstance(content, int | float) and not isinstance(content, bool):
         content = cell_text(content)
     if not isinstance(content, str) and not (isinstance(content, list) and all(isinstance(m, dict) for m in content)):

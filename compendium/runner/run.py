@@ -168,6 +168,7 @@ def run(
                 folder, manifest | {"finished": True, "group_reward": group_reward, "summary": tally.summary()}
             )
     summary = {"resumed": kept, "left": left, "skipped": manifest["skipped"], "bindings": manifest["bindings"]}
+    summary["failing_replicas"] = policy.endpoint.failing() if policy else {}
     return {"run": str(folder), **tally.summary(), **summary}
 
 
@@ -188,7 +189,8 @@ def _attempt_left(
     workers = Workers.of(engine, None, most=concurrency) if engine == "ray" else None
     with closing(Journal(setup.folder, manifest["run_id"])) as journal:
         done = recover(setup.folder, manifest, journal, tally)
-        budget = Budget(max_tokens - tokens_spent(setup.folder) if max_tokens else math.inf)
+        gap = setup.launch.model.endpoint.throttle.gap if setup.launch.model else 0
+        budget = Budget(max_tokens - tokens_spent(setup.folder) if max_tokens else math.inf, gap)
         kept, stretches = done.count(1), plan.stretches(manifest["planned_by_part"], done)
         with progress_bar(progress, "attempts", len(done), kept, tally) as bar:
 

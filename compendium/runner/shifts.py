@@ -1,5 +1,7 @@
 """Makes a run's attempts: all on this machine, or a few at a time on each node of a cluster, with the same code."""
 
+import asyncio
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
@@ -36,6 +38,8 @@ class Budget:
     """No attempt starts once the tokens are spent. Those under way are finished."""
 
     tokens: float
+    gap: float = 0
+    """The least seconds between two requests to the model."""
 
     def spend(self, ended: Ended) -> None:
         self.tokens -= ended.tokens
@@ -71,8 +75,22 @@ def attempt_all(
 ) -> None:
     """All workers draw from one plan, so a slow attempt holds up no other."""
 
+    turn, due, is_paced = asyncio.Lock(), 0.0, budget.gap and budget.tokens < math.inf
+
+    def draw() -> Planned | None:
+        return next(remaining, None) if budget.tokens > 0 and not engine.refusal else None
+
+    async def draw_in_turn() -> Planned | None:
+        """An attempt that waited behind the limit per minute would be sent after the tokens were spent."""
+        nonlocal due
+        async with turn:
+            await asyncio.sleep(due - time.monotonic())
+            if planned := draw():
+                due = time.monotonic() + budget.gap
+            return planned
+
     async def work() -> None:
-        while budget.tokens > 0 and not engine.refusal and (planned := next(remaining, None)):
+        while planned := await draw_in_turn() if is_paced else draw():
             lowering, attempt, verdict = await engine.attempt(planned)
             row = result_row(planned.position, lowering, planned.spec.source, planned.sample, attempt, verdict)
             ended = Ended(row, verdict.status, verdict.reward, attempt.stop_reason, verdict.detail, _tokens(attempt))
@@ -98,9 +116,9 @@ class _Shift:
     needs: Needs
     places: list[str]
 
-    def __call__(self, given: tuple[Stretch, float]) -> tuple[list[Ended], float, CompendiumError | None]:
+    def __call__(self, given: tuple[Stretch, Budget]) -> tuple[list[Ended], float, CompendiumError | None]:
         """What ended, how long that took, and why the run must stop."""
-        (stretch, tokens), ended, start = given, list[Ended](), time.monotonic()
+        (stretch, budget), ended, start = given, list[Ended](), time.monotonic()
         try:
             with ExitStack() as stack:
                 engine = LocalEngine(setup := self.setup.anew(), stack)
@@ -108,7 +126,7 @@ class _Shift:
                 self.plan.compiler.bind = engine.bind
                 remaining = self.plan.attempts_in(checked(self.plan, engine, stretch, self.places))
                 with engine.started(self.plan.compiler, self.needs):
-                    attempt_all(engine, remaining, setup.concurrency or CONCURRENCY, Budget(tokens), ended.append)
+                    attempt_all(engine, remaining, setup.concurrency or CONCURRENCY, budget, ended.append)
         except CompendiumError as error:
             return ended, 0, error
         return ended, time.monotonic() - start, None
@@ -125,17 +143,17 @@ def attempt_on(
 ) -> None:
     """A shift grows until it takes some seconds. A longer one would lose more when its node dies."""
     share = (setup.concurrency or CONCURRENCY) // workers.count
-    size, refusals = 4 * share, list[CompendiumError]()
+    size, refusals, gap = 4 * share, list[CompendiumError](), budget.gap * workers.count
     if setup.launch.model:
-        setup.launch.model.endpoint.throttle.gap *= workers.count
+        setup.launch.model.endpoint.throttle.gap = gap
 
-    def shifts() -> Iterator[tuple[Stretch, float]]:
+    def shifts() -> Iterator[tuple[Stretch, Budget]]:
         for stretch in stretches:
             at = stretch.done.find(0)
             while at >= 0 and budget.tokens > 0 and not refusals:
                 end = at + size
                 done = (b"\1" * at + stretch.done[at:end]).ljust(len(stretch.done), b"\1")
-                yield stretch._replace(done=done), budget.tokens / workers.count
+                yield stretch._replace(done=done), Budget(budget.tokens / workers.count, gap)
                 at = stretch.done.find(0, end)
 
     compiler = Compiler(plan.compiler.encodings, plan.compiler.words.table, varying=plan.compiler.varying)

@@ -31,7 +31,8 @@ def cluster_cores() -> int:
             ray.init(os.environ.get("RAY_ADDRESS") or "auto", log_to_driver=False, logging_level=logging.ERROR)
         except (OSError, ValueError, RuntimeError) as error:
             raise CompendiumError(
-                f"No Ray cluster answers ({clip(error, 120)}). Set RAY_ADDRESS, or start one with `ray start --head`."
+                f"No Ray cluster lets this command in ({clip(error, 300)}). Set RAY_ADDRESS, and its token as for any "
+                "job if it has one, or start one with `ray start --head`."
             ) from None
     return max(1, int(ray.cluster_resources().get("CPU", 0)))
 

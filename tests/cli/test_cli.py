@@ -41,3 +41,7 @@ def test_each_flag_is_an_argument_of_a_public_function(command):
 def test_bad_usage_is_one_line_and_exit_2(argv, words, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cli(*argv).refused(words)
+
+
+def test_an_unknown_flag_points_to_its_command_s_help(cli):
+    cli("doctor", "--fast").refused("--fast", "`compendium doctor --help`")

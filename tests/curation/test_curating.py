@@ -127,3 +127,14 @@ def test_a_composed_task_names_its_parents_and_scores_each_step(serve, cli, tmp_
     compendium.run(tmp_path / "joined", tmp_path / "run", **serve(adds).launch)
     assert [row["reward"] for row in table(tmp_path / "run")] == [0.5, 0.5]
     cli("compose", tmp_path / "joined", "-o", tmp_path / "again").refused("several steps")
+
+
+def test_a_dataset_that_grows_keeps_its_split(tmp_path):
+    rows = [{"q": " ".join(f"word{n * k}x{n}" for k in range(1, 9)), "a": n} for n in range(101)]
+    tests = []
+    for given in (rows[1:], rows):
+        source = write_lines(tmp_path / "rows.jsonl", given)
+        compendium.import_corpus("table", source, tmp_path / "data", prompt="q", answer="a", kind="number")
+        compendium.mix(tmp_path / "data", output=tmp_path / "mix", test=20)
+        tests.append({spec.steps[0].instructions for spec in compendium.read_specs(tmp_path / "mix" / "test")})
+    assert len(tests[0] & tests[1]) >= 19

@@ -240,3 +240,23 @@ def test_a_letter_inside_a_name_is_no_choice():
     choice = Choice("C", ("Vitamin A", "Vitamin B", "Vitamin D"))
     answers = "The answer is Vitamin C.", "The answer is Vitamin D.", "It must be C."
     assert [choice.verify(answer, Context()).reward for answer in answers] == [0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("gold", "answer", "right"),
+    [
+        *[("12 km", answer, 1) for answer in ("12", "12 kilometres", "12\\text{ km}", "It is 12 km in all", "12km")],
+        *[("12 km", answer, 0) for answer in ("12 miles", "12 m", "12\\text{ m}", "It is 12 miles in all")],
+        ("12", "12 miles", 1),
+        ("12 km", "4 km/h * 3 hours = 12 km", 1),
+        ("60 mph", "60 miles per hour", 1),
+        ("60 km/h", "60 km/s", 0),
+        ("81 square cm", "81 cm^2", 1),
+        ("5 hours", "5 hours per day", 1),
+        ("20 degrees", "20 °C", 1),
+        ("20 °F", "20 °C", 0),
+        ("12 apples", "12 pieces", 1),
+    ],
+)
+def test_a_unit_may_be_left_out_and_may_not_be_another(gold, answer, right):
+    assert reward("number", answer, expected=gold) == right

@@ -91,3 +91,18 @@ def test_a_doubled_gold_option_is_rejected_and_a_repeated_row_is_reported(tmp_pa
     )
     assert (result["specs"], result["repeats"]) == (2, 1)
     assert [row["reason"] for row in table(tmp_path / "o", "rejections")] == ["underspecified"]
+
+
+def test_a_proposed_recipe_reaches_into_objects(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_lines(tmp_path / "own.jsonl", [{"id": "a1", "ask": "What is 2 and 3 more?", "meta": {"gold": 5}}])
+    cli("import", "auto", "own.jsonl", "-o", "data").refused("own.recipe.yaml")
+    compendium.import_corpus("own.recipe.yaml", "own.jsonl", "data")
+    (spec,) = compendium.read_specs("data")
+    assert (spec.steps[0].instructions, spec.private.checks[0].oracle) == ("What is 2 and 3 more?", "5")
+
+
+def test_a_gold_that_a_spreadsheet_rounded_is_rejected(tmp_path):
+    (source := tmp_path / "long.csv").write_text("q,a\nOne?,1.23457E+11\nTwo?,1.23457e11\nThree?,1.2E+11\n")
+    made = compendium.import_corpus("table", source, tmp_path / "data", prompt="q", answer="a", kind="number")
+    assert (made["specs"], made["rejections_by_reason"]) == (2, {"unparseable_gold": 1})

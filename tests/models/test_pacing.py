@@ -5,9 +5,11 @@ import socket
 import threading
 import time
 
+import pytest
+
 import compendium
 from tests.support.files import sums, table
-from tests.support.server import Raw, adds
+from tests.support.server import Raw, adds, completion
 
 
 def dead_url():
@@ -24,34 +26,13 @@ def test_replicas_share_the_load_and_a_dead_one_uses_up_no_retry(serve, cli, tmp
     )
     urls = [dead_url(), broken.url, empty.url, first.url, second.url]
     flags = [word for url in urls for word in ("--base-url", url)]
-    result = cli(
-        "run",
-        sums(tmp_path, 200),
-        "-o",
-        tmp_path / "run",
-        "--model",
-        "m",
-        *flags,
-        "--retries",
-        0,
-        "--concurrency",
-        4,
-        "--json",
-    ).json
+    launch = ["run", sums(tmp_path, 200), "--model", "m", "--retries", 0, "--concurrency", 4]
+    result = cli(*launch, "-o", tmp_path / "run", *flags, "--json").json
     assert (result["score"], result["statuses"]["graded"]) == (1, 200)
     assert min(len(first.requests), len(second.requests)) > 50 > len(broken.requests) + len(empty.requests)
-    cli(
-        "run",
-        tmp_path / "sums",
-        "-o",
-        tmp_path / "other",
-        "--model",
-        "m",
-        "--base-url",
-        dead_url(),
-        "--base-url",
-        dead_url(),
-    ).refused("Cannot reach")
+    assert list(result["failing_replicas"]) == [f"{url}/chat/completions" for url in urls[:3]]
+    cli(*launch, "-o", tmp_path / "other", "--base-url", dead_url(), "--base-url", dead_url()).refused("Cannot reach")
+    cli(*launch, "-o", tmp_path / "other", "--base-url", f"{first.url},{second.url}").refused("once for each replica")
 
 
 def test_a_replica_that_comes_back_is_used_again(serve, tmp_path):
@@ -97,7 +78,7 @@ def test_a_budget_of_tokens_leaves_the_run_unfinished_and_holds_across_resumes(s
     launch = ["run", sums(tmp_path, 10), "-o", tmp_path / "run", "--concurrency", 1, *model.flags]
     for _ in range(2):
         outcome = cli(*launch, "--max-total-tokens", 16 * 4)
-        assert (outcome.code, "6 are left" in outcome.out, len(model.requests)) == (1, True, 4)
+        assert (outcome.code, "6 attempts left" in outcome.out, len(model.requests)) == (1, True, 4)
     assert "UNFINISHED" in cli("report", tmp_path / "run").out
     assert (cli(*launch).code, len(table(tmp_path / "run"))) == (0, 10)
 
@@ -108,3 +89,15 @@ def test_the_limit_on_tokens_holds_for_a_server_that_reports_none(serve, tmp_pat
     for _ in range(2):
         result = compendium.run(dataset, tmp_path / "run", concurrency=1, max_total_tokens=2500, **model.launch)
         assert (result["left"], len(model.requests)) == (7, 3)
+
+
+def test_no_attempt_waits_behind_the_rate_until_the_tokens_are_spent(serve, tmp_path):
+    model, limits = serve(adds), {"max_total_tokens": 16 * 2, "requests_per_minute": 120}
+    compendium.run(sums(tmp_path, 30), tmp_path / "run", **limits, **model.launch)
+    assert 2 <= len(model.requests) < 10
+
+
+@pytest.mark.parametrize(("text", "status"), [(None, "infra_error"), ("", "infra_error"), ("100", "graded")])
+def test_a_prompt_that_a_filter_stops_is_not_scored(text, status, serve, tmp_path):
+    model = serve(lambda request: completion(text, "content_filter"))
+    assert compendium.run(sums(tmp_path, 1), tmp_path / "run", **model.launch)["statuses"][status] == 1

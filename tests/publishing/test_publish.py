@@ -160,7 +160,7 @@ def test_a_dry_run_and_a_strangers_folder_are_left_alone(data, cli, tmp_path):
     assert not (tmp_path / "out").exists()
     cli("publish", data, data).refused("another output")
     cli("publish", data, tmp_path).refused("did not make")
-    cli("publish", data, tmp_path / "out", "--public").refused("--public-only")
+    cli("publish", data, tmp_path / "out", "--visibility", "public").refused("--public-only")
 
 
 def test_golds_are_neither_lost_nor_let_out_by_publishing_again(data, cli, tmp_path):
@@ -187,11 +187,11 @@ def test_the_hub(data, cli, monkeypatch, tmp_path):
         assert (server.repos["me/sums"]["private"], server.validated[-1]["license"]) == (True, "mit")
         assert specs("hf://me/sums") == specs(data)
         cli("publish", data, "hf://me/sums", "--public-only").refused("history")
-        assert cli("publish", sums(tmp_path), "hf://me/sums", "--public").code == 0
+        assert cli("publish", sums(tmp_path), "hf://me/sums", "--visibility", "public").code == 0
         assert (len(server.repos["me/sums"]["files"]), server.repos["me/sums"]["private"]) == (7, False)
         cli("publish", data, "hf://me/sums").refused("is public")
         server.repos["me/sums"]["files"]["manifest.json"] = b'{"published": 2024}'
-        cli("publish", data, "hf://me/sums", "--public").refused("did not make")
+        cli("publish", data, "hf://me/sums", "--visibility", "public").refused("did not make")
 
 
 def test_import_run_and_publish_on_s3(monkeypatch):

@@ -48,6 +48,7 @@ def test_the_source_encoding_keeps_the_source_s_faults(response, reward, tmp_pat
         ({"encoding": "boxd"}, "Did you mean 'boxed'"),
         ({"encoding": None}, "--encoding"),
         ({"response": None}, "no response"),
+        ({"response": [{"role": "assistant", "content": None}]}, "no response"),
         ({"response": [{"role": "user", "content": "100"}]}, "turn of the assistant"),
     ],
 )
@@ -57,7 +58,17 @@ def test_a_bad_line_is_named(change, words, cli, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("change", [{"finish_reason": "abort"}, {"finish_reason": "error", "response": None}])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"finish_reason": "abort"},
+        {"finish_reason": "error", "response": None},
+        {"error": "HTTP 500", "response": ""},
+        {"error": {"code": 500}, "response": None},
+        {"finish_reason": "content_filter", "response": ""},
+        {"finish_reason": "content_filter", "response": [{"role": "assistant", "content": None}]},
+    ],
+)
 def test_a_failed_request_is_not_scored(change, tmp_path):
     compendium.grade(sums(tmp_path), write_lines(tmp_path / "r.jsonl", [LINE | change]), tmp_path / "run")
     assert table(tmp_path / "run")[0]["status"] == "infra_error"
@@ -70,3 +81,16 @@ def test_a_source_row_that_fits_several_specs_is_an_error(cli, tmp_path):
     cli("grade", tmp_path / "data", write_lines(tmp_path / "r.jsonl", [LINE]), "-o", tmp_path / "run").refused(
         "several"
     )
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        *[({"error": none}, "graded") for none in (None, "", "None", False, {})],
+        ({"finish_reason": "content_filter"}, "graded"),
+        ({"finish_reason": "length", "response": [{"role": "assistant", "content": None}]}, "extraction_error"),
+    ],
+)
+def test_a_request_that_did_not_fail_is_scored(change, status, tmp_path):
+    compendium.grade(sums(tmp_path), write_lines(tmp_path / "r.jsonl", [LINE | change]), tmp_path / "run")
+    assert table(tmp_path / "run")[0]["status"] == status

@@ -43,3 +43,10 @@ def test_the_run_itself_is_never_replaced(tmp_path):
     compendium.run(dataset(tmp_path, ("1 + 1?", 2)), tmp_path / "run", agent="oracle")
     with pytest.raises(compendium.CompendiumError, match="would be lost"):
         compendium.grade(tmp_path / "data", tmp_path / "run", tmp_path / "run")
+
+
+def test_an_unfinished_run_says_so(serve, tmp_path):
+    data = dataset(tmp_path, ("1 + 1?", 2), ("2 + 2?", 4), ("3 + 3?", 6))
+    compendium.run(data, tmp_path / "run", concurrency=1, max_total_tokens=1, **serve(in_turn("2")).launch)
+    result = compendium.grade(data, tmp_path / "run", tmp_path / "again")
+    assert (result["attempts"], result["skipped"]) == (1, {"the run is unfinished, and has not made the attempt": 2})

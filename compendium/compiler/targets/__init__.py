@@ -37,6 +37,8 @@ def _pair(spec: TaskSpec, lowering: Lowering) -> tuple[TaskSpec, Lowering]:
 
 @dataclass(frozen=True)
 class ExportJob:
+    """What a target is handed. It writes under `folder`, and reads `name` and either `lowerings` or `each`."""
+
     folder: Path
     dataset: Dataset
     compiler: Compiler
@@ -69,8 +71,8 @@ class ExportJob:
                 self.advance(specs)
 
 
-Target = Callable[[ExportJob], dict[str, Any]]
-"""Writes every lowering under the job's folder, and returns what to add to the export's manifest."""
+Target = Callable[[ExportJob], dict[str, Any] | None]
+"""Writes every lowering under the job's folder, and may return what to add to the export's manifest."""
 
 TRAINERS = ("verl", "trl", "skyrl", "verifiers")
 TARGETS: Registry[Target] = Registry(

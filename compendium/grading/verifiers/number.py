@@ -10,11 +10,12 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import ClassVar
 
 from compendium.grading.context import Context
 from compendium.grading.markup import DISBELIEF, HEDGE, MAX_ANSWER_CHARS, NEGATION, after_label, undress
+from compendium.grading.maths.units import without_units
 from compendium.grading.numerals import WORDS, Numeral, numerals, respell, spelled_out
 from compendium.grading.verdict import Verdict, judged
 
@@ -133,6 +134,19 @@ def _exact_before_rounding(answer: str, rounded: Fraction) -> Fraction | None:
     return None
 
 
+def _units(text: str) -> list[list[str]]:
+    """Each in its parts, as km and h. Respelling drops a power, so none is kept."""
+    units = without_units(respell(undress(text)), frozenset(), True)[1]
+    return [re.sub(r"\d", "", unit).replace("°C", "°/C").replace("°F", "°/F").split("/") for unit in units]
+
+
+def _has_another_unit(answer: str, gold: str) -> bool:
+    """A unit may be left out, also in part: 5 hours may be 5 hours per day, and 20° may be 20 °C."""
+    wanted = [] if _INTEGER.fullmatch(gold) else _units(gold)
+    pairs = list(product(wanted, _units(answer))) if wanted else []
+    return bool(pairs) and not any(one[: len(other)] == other[: len(one)] for one, other in pairs)
+
+
 @dataclass(frozen=True)
 class Number:
     expected: str
@@ -165,6 +179,8 @@ class Number:
         except NotOneNumber as error:
             return judged(False, wrong=str(error))
         gold = self.gold()
+        if _has_another_unit(answer, self.expected):
+            return judged(False, str(value), wrong="another_unit")
         if str(value) != gold and ("≈" in answer or "\\approx" in answer):
             exact = _exact_before_rounding(answer, value)
             value = exact if exact is not None and str(exact) == gold else value

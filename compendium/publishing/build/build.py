@@ -191,7 +191,7 @@ class _Build:
 
     def published(self, dataset: Made | None) -> Made | None:
         plan, (flags, settings) = self.project.plan, self._lowered()
-        more = plan.model_dump(include={"public_only", "public", "base_image", "description"})
+        more = plan.model_dump(include={"public_only", "visibility", "base_image", "description"})
         more["harbor"] = "harbor" in plan.targets
 
         def work() -> dict[str, Any]:

@@ -150,7 +150,7 @@ class BuildFile(_Section):
     destination: Place
     """A folder, an fsspec URL or `hf://OWNER/NAME`."""
     public_only: bool = False
-    public: bool = False
+    visibility: Literal["private", "public"] = "private"
     """On the Hub, whether everyone may see it."""
     work: Place = ".compendium"
     """Where each stage's output is kept between builds."""

@@ -31,7 +31,7 @@ class Hub:
             earlier = self._manifest() if MANIFEST in self._names else None
         check_ours(Location(url, url), self._names, earlier, public_only)
         if self._info and not self._info.private and not is_public:
-            raise CompendiumError(f"{url} is public. Give --public to publish there, or name a new dataset.")
+            raise CompendiumError(f"{url} is public. Give --visibility public to publish there, or name a new dataset.")
         if earlier and public_only and not earlier.get("public_only"):
             raise CompendiumError(f"The history of {url} holds a private part, and would keep it. Name a new dataset.")
 

@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from compendium.compiler.lowering import Compiler
 from compendium.compiler.targets.harbor.containers import DEFAULT_IMAGE
@@ -55,7 +55,7 @@ def publish(
     destination: PathLike,
     *,
     public_only: bool = False,
-    public: bool = False,
+    visibility: Literal["private", "public"] = "private",
     encoding: str | Sequence[str] | None = None,
     words: PathLike | None = None,
     vary: int | None = None,
@@ -68,8 +68,8 @@ def publish(
 ) -> dict[str, Any]:
     """Write `dataset` with its lowerings, its Harbor tasks and a card to a folder, an fsspec URL or `hf://OWNER/NAME`.
 
-    `public_only` leaves the private part out, and with it the Harbor tasks. A dataset on the Hub is private unless it
-    is `public`. Returns the files, and whether each had to be sent; `dry_run` sends none.
+    `public_only` leaves the private part out, and with it the Harbor tasks. `visibility` says who sees it on the
+    Hub. Returns the files, and whether each had to be sent; `dry_run` sends none.
     """
     splits, url = open_splits(dataset), os.fspath(destination)
     first = next(iter(splits.values()))
@@ -77,10 +77,10 @@ def publish(
     compiler = Compiler.for_dataset(first, encoding, words, vary=vary, epoch=epoch)
     if public_only and SOURCE in (compiler.encodings or ()):
         raise CompendiumError("The encoding `source` is in the private part. Give --encoding others.")
-    if public and not url.startswith("hf://"):
-        raise CompendiumError(
-            "--public makes a dataset on the Hub visible to all. Leave it out, or give --public-only."
-        )
+    if visibility not in ("private", "public"):
+        raise CompendiumError(f"--visibility is private or public, not {visibility!r}.")
+    if (public := visibility == "public") and not url.startswith("hf://"):
+        raise CompendiumError("--visibility is for the Hub. Leave it out. To leave out the golds, give --public-only.")
     image = None if public_only or not harbor else base_image or (first.export or {}).get("base_image") or DEFAULT_IMAGE
     check_image(image or DEFAULT_IMAGE, "The base image")
     place: Destination = (

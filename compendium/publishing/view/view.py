@@ -13,7 +13,7 @@ from compendium.publishing.html import POLICY, render
 from compendium.publishing.view.shelf import Shelf
 from compendium.store.location import PathLike
 
-_PORT = 8642
+_PORT = 8643
 
 
 def _handler(shelf: Shelf) -> type[BaseHTTPRequestHandler]:
@@ -63,7 +63,7 @@ def _handler(shelf: Shelf) -> type[BaseHTTPRequestHandler]:
 def view(*folders: PathLike, port: int | None = None) -> dict[str, Any]:
     """Serve pages over runs, datasets and audits until interrupted, and print their address to stderr.
 
-    A folder that is none of those is searched for them. The port is by default 8642 or, if that is taken, any free one.
+    A folder that is none of those is searched for them. The port is by default 8643 or, if that is taken, any free one.
     """
     if not (find_spec("duckdb") and find_spec("latex2mathml")):
         raise CompendiumError("`view` needs DuckDB. Install Compendium with its `view` extra: pip install '.[view]'.")

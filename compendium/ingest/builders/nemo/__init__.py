@@ -64,13 +64,15 @@ def _family(row: Row) -> str:
         raise deferred(f"a grader for its family, which its keys do not tell: {', '.join(row.data)}")
     if "\\boxed" in row.prompt and "math" in row.prompt.replace(row["question"], "").lower():
         return "math_with_judge"
-    raise Rejected("underspecified", "its family is unclear. Give --family math_with_judge or equivalence_llm_judge")
+    raise Rejected(
+        "underspecified", "its family is unclear. Give --set family=math_with_judge or equivalence_llm_judge"
+    )
 
 
 def build(variables: Mapping[str, Any]) -> Task:
     row = Row(variables["row"], variables["beside"])
     if (name := variables["family"] or _family(row)) not in FAMILIES:
-        raise CompendiumError(f"--family {name} is none of {', '.join(FAMILIES)}.{nearest(name, FAMILIES)}")
+        raise CompendiumError(f"The family {name!r} is none of {', '.join(FAMILIES)}.{nearest(name, FAMILIES)}")
     _, make, competency = FAMILIES[name]
     if isinstance(make, str):
         raise deferred(make)
