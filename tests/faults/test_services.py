@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from http.client import parse_headers
 
 import psutil
 import pytest
@@ -31,18 +32,15 @@ def test_an_endpoint_that_stalls_drips_or_returns_nonsense(tmp_path):
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
-            length = [
-                int(line[15:]) for line in iter(self.rfile.readline, b"\r\n") if line.startswith(b"Content-Length")
-            ]
-            body = completion(adds(json.loads(self.rfile.read(length[0])))).body.encode()
-            met[
-                kind := "sound"
-                if is_mended.is_set()
-                else dice.choice(["stall", "drip", "nonsense", "half", "not http"])
-            ] += 1
+            if not self.rfile.readline():  # On a busy machine the client can give up before it has sent anything.
+                return
+            request = json.loads(self.rfile.read(int(parse_headers(self.rfile)["Content-Length"])))
+            body = completion(adds(request)).body.encode()
+            kind = "sound" if is_mended.is_set() else dice.choice(["stall", "drip", "nonsense", "half", "not http"])
+            met[kind] += 1
             with suppress(OSError):
                 if kind in ("stall", "drip"):
-                    for byte in HEAD % len(body) + body if kind == "drip" else [None] * 60:
+                    for byte in HEAD % len(body) + body if kind == "drip" else [None] * 150:
                         time.sleep(0.02)
                         self.wfile.write(b"" if byte is None else bytes([byte]))
                 body = dice.choice(NONSENSE) if kind == "nonsense" else body
@@ -53,8 +51,7 @@ def test_an_endpoint_that_stalls_drips_or_returns_nonsense(tmp_path):
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         launch = {"model": "m", "base_url": f"http://127.0.0.1:{server.server_address[1]}/v1", "retries": 0}
-        # One whole response shows that something is there, so that the run does not stop at once.
-        first = compendium.run(sums(tmp_path, 100), tmp_path / "run", timeout=0.5, **launch)
+        first = compendium.run(sums(tmp_path, 100), tmp_path / "run", timeout=2, **launch)
         assert (first["statuses"]["infra_error"], first["score"], len(met)) == (100, None, 5)
         is_mended.set()
         compendium.run(tmp_path / "sums", tmp_path / "run", **launch)
