@@ -49,6 +49,8 @@ async def take_step(agent: Agent, episode: Episode, world: World, number: int, a
             raise Stop("workspace_broken") from None
     else:
         prompt = {"messages": lowering.messages, "tools": lowering.tools, "fresh": True}
+    if prompt["fresh"]:
+        episode.ledger.forgotten = episode.ledger.turns
     for text in filter(None, (world.opening if world.toolsets and not number else "", added)):
         prompt = prompt | {"messages": _with_text(prompt["messages"], text)}
     episode.reply, stop, turns = Reply(), None, episode.ledger.turns

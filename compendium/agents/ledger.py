@@ -49,6 +49,8 @@ class Ledger:
     def __init__(self, limits: Limits) -> None:
         self.limits, self.start = limits, time.monotonic()
         self.turns = self.retries = self.tool_output = self._tokens = 0
+        self.forgotten = 0
+        """The turns that came before this conversation."""
         self.prompt_tokens: int | None = None
         self.completion_tokens: int | None = None
 
@@ -74,14 +76,17 @@ class Ledger:
         self, policy: Policy, messages: list[Message], tools: list[Any], options: Mapping[str, Any] | None = None
     ) -> Completion:
         self.check()
-        asked, has_waited = time.monotonic(), False
+        asked, has_failed = time.monotonic(), False
         clock = asyncio.timeout(self.seconds_left()) if self.limits.max_seconds else None
 
-        def on_wait(is_retry: bool) -> None:  # An outage must not use up the agent's time, and so become its score.
-            nonlocal has_waited
-            self.retries, has_waited = self.retries + is_retry, True
+        def on_wait(event: str) -> None:  # An outage must not use up the agent's time, and so become its score.
+            nonlocal asked, has_failed
+            self.retries, has_failed = self.retries + (event == "failed"), has_failed or event == "failed"
+            if is_timed := event == "let_in" and not has_failed:
+                self.forgive(asked)
+                asked = time.monotonic()
             if clock:
-                clock.reschedule(None)
+                clock.reschedule(asyncio.get_running_loop().time() + self.seconds_left() if is_timed else None)
 
         try:
             async with clock or nullcontext():
@@ -92,13 +97,17 @@ class Ledger:
             raise Stop("max_seconds") from None
         except EndpointError as error:
             # The prompt alone was taken, so the length or content that is refused now is the model's own doing.
-            if self.turns and error.refused in ("length", "content"):
+            if self.turns > self.forgotten and error.refused in ("length", "content"):
                 raise Stop("context_length" if error.refused == "length" else "content_filter") from None
             reason = "prompt_too_long" if error.refused == "length" else "endpoint_failed"
             raise (Refused if error.refused else Fault)(reason, str(error)) from None
-        if completion.finish_reason == "content_filter" and not self.turns and is_empty(completion.message):
+        if (
+            completion.finish_reason == "content_filter"
+            and self.turns == self.forgotten
+            and is_empty(completion.message)
+        ):
             raise Refused("endpoint_failed", "the endpoint's filter let no reply to the prompt through")
-        if has_waited:
+        if has_failed:
             self.forgive(asked)
         self._count(messages, completion)
         return completion

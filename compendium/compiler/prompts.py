@@ -28,10 +28,14 @@ def image_part(image: File) -> dict[str, Any]:
     return {"type": "image_url", "image_url": {"url": url}}
 
 
+def lettered(choices: tuple[str, ...]) -> str:
+    return "\n".join(f"{letter}. {text}" for letter, text in zip(LETTERS, choices, strict=False))
+
+
 def messages_for(
     step: Step, encoding: str, words: Words, answer_path: str = ANSWER_FILE, phrasing: int = 0
 ) -> list[dict[str, Any]]:
-    options = "\n".join(f"{letter}. {text}" for letter, text in zip(LETTERS, step.choices, strict=False))
+    options = lettered(step.choices) if step.choices else ""
     if step.functions and encoding != TOOL_CALL:
         listed = (json.dumps(function.described(), ensure_ascii=False) for function in step.functions)
         options = "\n".join([words.table["functions"], *listed])

@@ -10,7 +10,9 @@ ROUTE = "/chat/completions"
 REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 _STOP_REASONS = {
     **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
-    **dict.fromkeys(("error", "abort", "aborted", "cancelled", "timeout", "insufficient_system_resource"), "error"),
+    **dict.fromkeys(
+        ("error", "failed", "abort", "aborted", "cancelled", "timeout", "insufficient_system_resource"), "error"
+    ),
     "content_filter": "content_filter",
 }
 _FIELDS = ("role", "content", "name", "tool_call_id", *REASONING)

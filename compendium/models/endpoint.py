@@ -9,7 +9,7 @@ import urllib.request
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import aiohttp
 import orjson
@@ -20,8 +20,8 @@ from compendium.models.pacing import Replica, Throttle, least_busy
 from compendium.store.location import without_secrets
 
 T = TypeVar("T")
-OnWait = Callable[[bool], None]
-"""Is told that a request has to wait through no doing of the agent, and whether that is for a retry."""
+OnWait = Callable[[Literal["queued", "let_in", "failed"]], None]
+"""Is told that a request has to wait through no doing of the agent: in a queue until it is let in, or for a retry."""
 
 MAX_RESPONSE_BYTES = 64 << 20
 _FIRST_WAIT, _LONGEST_WAIT, _LONGEST_RETRY_AFTER = 0.2, 30.0, 600.0
@@ -56,6 +56,10 @@ class _Failure(Exception):
         self.refused = refused
         self.wait = wait
         """The least time before another try; None if trying again is no use."""
+
+
+class _Absent(_Failure):
+    """No model is at that replica's address."""
 
 
 def retry_after(header: str | None) -> float:
@@ -128,30 +132,40 @@ class Endpoint:
 
     async def post(self, request: dict[str, Any], parse: Callable[[Any], T], on_wait: OnWait | None) -> T:
         """The parsed reply. Raises `EndpointError`, or `CompendiumError` to stop the run."""
-        body, tried = orjson.dumps(request), list[Replica]()
+        body, tried, this_round = orjson.dumps(request), list[Replica](), list[_Failure]()
         while True:
             if not self.throttle.enter_at_once():
-                if on_wait:
-                    on_wait(False)
-                await self.throttle.enter()
+                await self._queue(on_wait)
             tried.append(replica := least_busy(self.replicas, tried))
             # A retry is a round of all the replicas, so that a dead one uses none up.
             retries, is_last_of_round = (len(tried) - 1) // len(self.replicas), not len(tried) % len(self.replicas)
+            is_last_hope = is_last_of_round and all(isinstance(one, _Absent) for one in this_round)
             try:
-                return await self._once(replica, body, parse, is_last_of_round)
+                return await self._once(replica, body, parse, is_last_hope)
             except _Failure as failure:
-                is_over = is_last_of_round and (retries >= self.retries or (failure.wait or 0) > _LONGEST_RETRY_AFTER)
+                this_round.append(failure)
                 replica.problem = self._quoted(failure)
+                wait = max((one.wait or 0 for one in this_round[:-1]), default=0)
+                is_over = is_last_of_round and (retries >= self.retries or (failure.wait or 0) > _LONGEST_RETRY_AFTER)
                 if failure.wait is None or is_over:
                     where = f" (at {without_secrets(str(replica.url))})" * (len(self.replicas) > 1)
                     raise EndpointError(replica.problem + where, failure.refused) from None
                 replica.failed()
                 if on_wait:
-                    on_wait(True)
+                    on_wait("failed")
                 if is_last_of_round:
+                    this_round.clear()
                     backoff = min(_FIRST_WAIT * 2 ** min(retries, 20), _LONGEST_WAIT)
+                    wait = max(min(wait, _LONGEST_RETRY_AFTER), failure.wait, backoff / 2)
                     # Jitter, so that attempts which failed together do not come back together.
-                    await asyncio.sleep(max(failure.wait, backoff / 2) + random.random() * backoff / 2)
+                    await asyncio.sleep(wait + random.random() * backoff / 2)
+
+    async def _queue(self, on_wait: OnWait | None) -> None:
+        if on_wait:
+            on_wait("queued")
+        await self.throttle.enter()
+        if on_wait:
+            on_wait("let_in")
 
     async def _once(self, replica: Replica, body: bytes, parse: Callable[[Any], T], is_last: bool) -> T:
         status = None
@@ -168,14 +182,14 @@ class Endpoint:
                 raise CompendiumError(
                     f"Cannot reach {self.label}: {self._quoted(error)}. Check the base URL, and that the server is up."
                 ) from None
-            raise _Failure(
+            raise (_Absent if isinstance(error, unreachable) else _Failure)(
                 f"no reply in {self.timeout:g} s" if isinstance(error, TimeoutError) else repr(error)
             ) from None
         finally:
             replica.in_flight -= 1
             self.throttle.leave(status)
         if status in (404, 405) and not is_last:  # Something else has that replica's address, or it has no model yet.
-            raise _Failure(f"HTTP {status}")
+            raise _Absent(f"HTTP {status}")
         if response.status != 200:
             raise self._refusal(response, data.decode(errors="replace"))
         try:

@@ -19,7 +19,7 @@ from compendium.runner.spool import spooled
 from compendium.runner.tally import Tally
 from compendium.store.dataset import Dataset
 from compendium.store.location import Location, PathLike
-from compendium.store.manifest import find_manifest, new_manifest, read_manifest, write_manifest
+from compendium.store.manifest import new_manifest, read_manifest, write_manifest
 from compendium.store.output import staged
 from compendium.store.results import RESULTS
 from compendium.store.tables import ShardWriter
@@ -57,8 +57,6 @@ def grade(
     )
     source, given, folder = Dataset.open(dataset), Location.of(responses), Location.of(output)
     earlier = read_manifest(given, "run") if is_run(given) else None
-    if "launch" in (find_manifest(folder) or {}):
-        raise CompendiumError(f"{folder} holds a run, whose attempts would be lost. Give -o another folder.")
     if earlier and encoding:
         raise CompendiumError("A run's attempts keep their own encodings. Leave --encoding out.")
     if earlier and not (binding or sandbox or sandbox_image):  # Its work is tested where it was done.

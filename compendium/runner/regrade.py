@@ -2,17 +2,19 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from compendium.compiler.prompts import image_part, lettered
 from compendium.errors import CompendiumError
 from compendium.grading.encodings import ENCODINGS
 from compendium.grading.encodings.source import SOURCE
 from compendium.grading.verdict import Status, Verdict
 from compendium.grading.verifiers.choice import LETTERS
-from compendium.models.messages import text_of
+from compendium.models.messages import parts_of, text_of
 from compendium.runner.responses import Index, Response, file_responses
 from compendium.runner.spool import Spool, spooled
 from compendium.runner.tally import Tally
@@ -29,16 +31,25 @@ _BEFORE = ("sample", "status", "reward", "task_digest", "lowering_id", "binding"
 _NO_SUBMISSION = ("no_oracle", "no_transcript")
 _EPISODE_METRICS = ("tool_errors", "cut_results", "unsupported_commands")
 _LISTED = 20
+_QUESTION_END = re.compile(r"[ \t\r]*$(?!\n[A-Z]\. )", re.MULTILINE)
+"""A question that was cut short, or has lost its last option, is another question."""
 
 
 def stored_responses(
     dataset: Dataset, run: Location, manifest: Manifest, skipped: Counter[str]
 ) -> Iterator[tuple[int, Response]]:
     index, left = Index(dataset), manifest["planned"]
-    columns = ["task_id", "encoding", "messages", "submissions", "metrics", "variant", *_KEPT, *_BEFORE]
+    columns = ["task_id", "encoding", "messages", "submissions", "metrics", "variant", "position", *_KEPT, *_BEFORE]
+    seen = bytearray(left) if "planned_by_part" in manifest else None
     for batch in read_so_far(run, None if manifest["finished"] else manifest["run_id"], columns):
         left -= len(batch)
         for row in batch.to_pylist():
+            if seen is not None:
+                if row["position"] >= len(seen) or seen[row["position"]]:
+                    raise CompendiumError(
+                        f"{run}/results holds rows that the run did not write. Remove the added file."
+                    )
+                seen[row["position"]] = 1
             if row["task_id"] not in index.by_id:
                 skipped["its task is not in the dataset"] += 1
                 continue
@@ -112,17 +123,24 @@ def same_question(spec: TaskSpec, digest: str, response: Response) -> None:
     """A verifier may have changed since the attempt, and the question may not. Raises `ValueError`."""
     if not response.stored or response.stored["task_digest"] == digest or isinstance(response.content, str):
         return
+    taken = list(zip(spec.steps, spec.private.checks, strict=True))[: len(response.attempt.get("submissions", "."))]
     asked: list[str] = []
-    for step, check in list(zip(spec.steps, spec.private.checks, strict=True))[
-        : len(response.attempt.get("submissions", "."))
-    ]:
-        rule = check.source_rule
-        asked += [rule.prompt] if rule and response.encoding == SOURCE else [step.instructions, *step.choices]
-    prompt, at = "\n".join(text_of(message) for message in response.content if message.get("role") == "user"), 0
-    for text in asked:
-        if (at := prompt.find(text, at)) < 0:
-            raise ValueError("the dataset now asks another question under this id. Give the dataset that was run")
-        at += len(text)
+    for step, check in taken:
+        if (rule := check.source_rule) and response.encoding == SOURCE:
+            asked.append(rule.prompt)
+        else:
+            own = "\n\n".join(filter(None, (step.instructions, lettered(step.choices))))
+            asked += [*(turn.content or "" for turn in step.messages), own]
+    prompt, at = "\n\n".join(map(text_of, response.content)), 0
+    shown = [part for message in response.content for part in parts_of(message) if part.get("type") == "image_url"]
+    is_same = not shown or all(image_part(image) in shown for step, _ in taken for image in step.images)
+    for text in filter(None, map(str.strip, asked)):
+        at = prompt.find(text, at)
+        while at >= 0 and (prompt[at - 1 : at].strip() or not _QUESTION_END.match(prompt, at + len(text))):
+            at = prompt.find(text, at + 1)
+        is_same, at = is_same and at >= 0, at + len(text)
+    if not is_same:
+        raise ValueError("the dataset now asks another question under this id. Give the dataset that was run")
 
 
 def _outcome(status: str, reward: float | None) -> str:

@@ -1,7 +1,11 @@
 """Reads replies that were made elsewhere, and pairs each with its task."""
 
+import json
+import math
+import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from compendium.compiler.lowering import encoding_names
@@ -72,6 +76,22 @@ class Index:
         return place
 
 
+def _content(cell: Any, is_table: bool) -> Any:
+    if isinstance(cell, float) and math.isnan(cell):  # How pandas writes a null.
+        return None
+    if is_table and isinstance(cell, str) and cell.startswith("[{"):  # A cell holds a list as JSON.
+        with suppress(ValueError, RecursionError):
+            if all(isinstance(one, dict) and "role" in one for one in json.loads(cell)):
+                return json.loads(cell)
+    return cell
+
+
+def _stop(row: Row) -> str | None:
+    given = (lookup(row.data, name) for name in ("stop_reason", "finish_reason"))
+    stops = {stop_reason(one.get("type") if isinstance(one, dict) else one) for one in given if one}
+    return next((stop for stop in ("error", "content_filter", "length", "stop") if stop in stops), None)
+
+
 def _is_told(error: Any) -> bool:
     """A table has a word for no error, too."""
     is_text = isinstance(error, str) and error.strip().lower() not in ("", "none", "null", "nan", "false", "0")
@@ -91,12 +111,11 @@ def _says_nothing(content: Any) -> bool:
     return all(map(is_empty, own))
 
 
-def _response(row: Row, where: str, default_encoding: str | None) -> Response:
+def _response(row: Row, where: str, default_encoding: str | None, is_table: bool) -> Response:
     names = encoding_names([cell_text(lookup(row.data, "encoding")) or default_encoding or "all"])
     if len(names) != 1:
         raise ValueError("it needs one encoding; add the field, or give --encoding")
-    content, finish = lookup(row.data, "response"), lookup(row.data, "stop_reason") or lookup(row.data, "finish_reason")
-    stop = stop_reason(finish) if finish else None
+    content, stop = _content(lookup(row.data, "response"), is_table), _stop(row)
     if _is_told(lookup(row.data, "error")) or (stop == "content_filter" and _says_nothing(content)):
         stop = "error"
     if stop == "error" and (content is None or content is MISSING or content == []):
@@ -124,13 +143,15 @@ def file_responses(
     """Each line, with its task's place in the dataset."""
     index = Index(dataset)
     for file in source_files(responses):
+        is_table = bool(re.search(r"(?i)\.(?:[ct]sv|tab|xls[xm])\b", file.name))
         for row in read_rows(file, Layout((("task_id", "source_row"), ("response",)))):
             where = f"{file}, {row.where}"
             try:
                 if row.problem:
                     raise ValueError(f"it {row.problem}; mend or remove it")
                 place = index.place(row.data)
-                response = _response(row, where, STATE if place in index.of_states and not encoding else encoding)
+                usual = STATE if place in index.of_states and not encoding else encoding
+                response = _response(row, where, usual, is_table)
             except (ValueError, CompendiumError) as error:
                 raise CompendiumError(f"{where}: {str(error).rstrip('.')}.") from None
             if place is None:

@@ -47,6 +47,9 @@ def _take_up(folder: Location, identity: dict[str, Any]) -> Manifest | None:
             f"{folder} cannot be resumed, as it was another run: {'; '.join(changes)}. "
             "Run it as it was, or give -o another folder."
         )
+    if changes:  # Its faults are of other attempts than those that will have their positions.
+        (folder / "results").remove()
+        Location.of(journal_folder(folder, manifest["run_id"])).remove()
     return None if changes else manifest
 
 

@@ -200,7 +200,7 @@ def _attempt_left(
                 bar.update()
 
             if workers:
-                attempt_on(workers, setup, plan, (needs, places), stretches, budget, take)
+                attempt_on(workers, setup, plan, (needs, places), list(stretches), budget, take)
             elif kept < len(done):
                 stretches = stretches if is_surveyed else (checked(plan, maker, one, places) for one in stretches)
                 remaining = chain.from_iterable(map(plan.attempts_in, chain([next(stretches)], stretches)))

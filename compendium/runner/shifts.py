@@ -31,6 +31,7 @@ class Ended(NamedTuple):
     stop_reason: str | None
     detail: str
     tokens: int
+    position: int
 
 
 @dataclass
@@ -93,7 +94,8 @@ def attempt_all(
         while planned := await draw_in_turn() if is_paced else draw():
             lowering, attempt, verdict = await engine.attempt(planned)
             row = result_row(planned.position, lowering, planned.spec.source, planned.sample, attempt, verdict)
-            ended = Ended(row, verdict.status, verdict.reward, attempt.stop_reason, verdict.detail, _tokens(attempt))
+            status, reward, tokens = verdict.status, verdict.reward, _tokens(attempt)
+            ended = Ended(row, status, reward, attempt.stop_reason, verdict.detail, tokens, planned.position)
             budget.spend(ended)
             take(ended)
 
@@ -107,6 +109,21 @@ def attempt_all(
         raise engine.refusal
 
 
+class _Order(NamedTuple):
+    stretch: Stretch
+    budget: Budget
+    delay: float
+    """Shifts start in turn, so that their first requests are spaced too."""
+
+
+class _Worked(NamedTuple):
+    ended: list[Ended]
+    left: Stretch
+    """What its share of the tokens did not reach."""
+    seconds: float
+    refusal: CompendiumError | None
+
+
 @dataclass
 class _Shift:
     """A node's job: one stretch, with its share of the concurrency."""
@@ -116,9 +133,8 @@ class _Shift:
     needs: Needs
     places: list[str]
 
-    def __call__(self, given: tuple[Stretch, Budget]) -> tuple[list[Ended], float, CompendiumError | None]:
-        """What ended, how long that took, and why the run must stop."""
-        (stretch, budget), ended, start = given, list[Ended](), time.monotonic()
+    def __call__(self, order: _Order) -> _Worked:
+        (stretch, budget, delay), ended, start, refusal = order, list[Ended](), time.monotonic(), None
         try:
             with ExitStack() as stack:
                 engine = LocalEngine(setup := self.setup.anew(), stack)
@@ -126,10 +142,14 @@ class _Shift:
                 self.plan.compiler.bind = engine.bind
                 remaining = self.plan.attempts_in(checked(self.plan, engine, stretch, self.places))
                 with engine.started(self.plan.compiler, self.needs):
+                    time.sleep(delay)
                     attempt_all(engine, remaining, setup.concurrency or CONCURRENCY, budget, ended.append)
         except CompendiumError as error:
-            return ended, 0, error
-        return ended, time.monotonic() - start, None
+            refusal = error
+        done = bytearray(stretch.done)
+        for one in ended:
+            done[one.position - stretch.start] = 1
+        return _Worked(ended, stretch._replace(done=bytes(done)), time.monotonic() - start, refusal)
 
 
 def attempt_on(
@@ -137,34 +157,40 @@ def attempt_on(
     setup: Setup,
     plan: Plan,
     surveyed: tuple[Needs, list[str]],
-    stretches: Iterator[Stretch],
+    stretches: list[Stretch],
     budget: Budget,
     take: Callable[[Ended], None],
 ) -> None:
     """A shift grows until it takes some seconds. A longer one would lose more when its node dies."""
     share = (setup.concurrency or CONCURRENCY) // workers.count
-    size, refusals, gap = 4 * share, list[CompendiumError](), budget.gap * workers.count
+    each = math.ceil(sum(stretch.done.count(0) for stretch in stretches) / workers.count)
+    size, refusals, gap = min(4 * share, each), list[CompendiumError](), budget.gap * workers.count
     if setup.launch.model:
         setup.launch.model.endpoint.throttle.gap = gap
 
-    def shifts() -> Iterator[tuple[Stretch, Budget]]:
+    def orders(stretches: list[Stretch]) -> Iterator[_Order]:
+        due = 0.0
         for stretch in stretches:
             at = stretch.done.find(0)
             while at >= 0 and budget.tokens > 0 and not refusals:
-                end = at + size
+                end, now = at + size, time.monotonic()
                 done = (b"\1" * at + stretch.done[at:end]).ljust(len(stretch.done), b"\1")
-                yield stretch._replace(done=done), Budget(budget.tokens / workers.count, gap)
+                due = max(due + budget.gap, now)
+                yield _Order(stretch._replace(done=done), Budget(budget.tokens / workers.count, gap), due - now)
                 at = stretch.done.find(0, end)
 
     compiler = Compiler(plan.compiler.encodings, plan.compiler.words.table, varying=plan.compiler.varying)
     job = _Shift(setup._replace(concurrency=share), Plan(plan.dataset, compiler, plan.samples, plan.limit), *surveyed)
-    with closing(workers.map(job, shifts(), in_order=False)) as results:
-        for ended, seconds, refusal in results:
-            for one in ended:
-                budget.spend(one)
-                take(one)
-            refusals += filter(None, [refusal])
-            if seconds < _SHIFT_SECONDS / 2 and len(ended) >= size:
-                size = min(2 * size, max(_MOST_IN_A_SHIFT, 4 * share))
+    while stretches:
+        given, stretches = orders(stretches), []
+        with closing(workers.map(job, given, in_order=False)) as results:
+            for ended, left, seconds, refusal in results:
+                for one in ended:
+                    budget.spend(one)
+                    take(one)
+                refusals += filter(None, [refusal])
+                stretches += [left] * (0 in left.done and bool(ended))
+                if seconds < _SHIFT_SECONDS / 2 and len(ended) >= size:
+                    size = min(2 * size, max(_MOST_IN_A_SHIFT, 4 * share))
     if refusals:
         raise refusals[0]

@@ -22,7 +22,15 @@ from compendium.spec.task import Rejection, TaskSpec, digest_of, meaning_of
 from compendium.spec.withheld import no_private_part
 from compendium.store.lean import lean_rows
 from compendium.store.location import Location, PathLike
-from compendium.store.manifest import Manifest, find_manifest, kind_of, new_manifest, read_manifest, write_manifest
+from compendium.store.manifest import (
+    MANIFEST,
+    Manifest,
+    find_manifest,
+    kind_of,
+    new_manifest,
+    read_manifest,
+    write_manifest,
+)
 from compendium.store.tables import ShardWriter, arrow_type, opened_shard, read_shard
 
 _PUBLIC = {name: arrow_type(field.annotation) for name, field in TaskSpec.model_fields.items() if name != "private"}
@@ -177,7 +185,13 @@ class Dataset:
                 yield from batch.to_pylist()
         self._check_count(table, count)
 
+    def _check_unchanged(self) -> None:
+        """Rows are read late and by place, so a dataset that was made anew would pair replies with other tasks."""
+        if (self.manifest.get("digest") or "").encode() not in (self.folder / MANIFEST).read():
+            raise CompendiumError(f"{self.folder} was replaced while it was being read. Run the command again.")
+
     def _check_count(self, table: str, count: int) -> None:
+        self._check_unchanged()
         if count != self.manifest[table]:
             raise CompendiumError(
                 f"{self.folder} holds {count:,} {table}, and its manifest says {self.manifest[table]:,}. "
@@ -209,6 +223,7 @@ class Dataset:
 
     def read(self, part: Part, columns: Sequence[str] = _FIELDS) -> Any:
         with opened_shard(self.folder / part.shard) as parquet:
+            self._check_unchanged()
             return parquet.read_row_group(part.group, list(columns), use_threads=False)
 
     def specs_in(self, part: Part) -> Iterator[TaskSpec]:

@@ -1,8 +1,9 @@
 """The journal makes a run survive being killed: each attempt is on disk the moment that it ends, and only once.
 
 Rows are appended to `NNNNN.jsonl`. A full segment is sealed: its rows go to `results/part-NNNNN.parquet`, its
-`infra_error` rows apart to `results/retry-NNNNN.parquet`, and then it is deleted. Sealing twice writes the same files,
-so a kill at any point loses and doubles nothing. Resuming deletes the `retry` shards, which plans those attempts again.
+`infra_error` rows apart to `results/retry-NNNNN.parquet`, and then it is deleted. A segment that has its shard is not
+sealed again, so a kill at any point loses and doubles nothing. Resuming deletes the `retry` shards, which plans those
+attempts again.
 """
 
 import hashlib
@@ -30,7 +31,8 @@ def journal_folder(run: Location, run_id: str) -> Path:
     """Object stores cannot append, so the journal of a remote run is kept on this machine."""
     if not run.fs:
         return Path(run.path) / "journal"
-    return Path.home() / ".cache" / "compendium" / hashlib.sha256(f"{run} {run_id}".encode()).hexdigest()[:16]
+    name = hashlib.sha256(f"{run.fs.protocol} {run.path} {run_id}".encode()).hexdigest()[:16]
+    return Path.home() / ".cache" / "compendium" / name
 
 
 def _whole_rows(segment: Path) -> list[bytes]:
@@ -56,12 +58,18 @@ class Journal:
     def recover(self) -> None:
         """Take in what an earlier process left, and forget its faults."""
         for segment in sorted(self.folder.glob("*.jsonl")):
-            self._seal(segment, _whole_rows(segment))
+            if int(segment.stem) < self._next_number():  # It was sealed, or the run went on from another machine.
+                segment.unlink()
+            else:
+                self._seal(segment, _whole_rows(segment))
         for name in shard_names(self.run):
             if name.startswith(_RETRY):
                 (self.run / "results" / name).remove()
-            else:
-                self._number = max(self._number, int(re.sub(r"\D", "", name) or 0) + 1)
+        self._number = self._next_number()
+
+    def _next_number(self) -> int:
+        kept = (name for name in shard_names(self.run) if not name.startswith(_RETRY))
+        return max((int(re.sub(r"\D", "", name) or 0) + 1 for name in kept), default=0)
 
     def append(self, row: bytes) -> None:
         if self._file is None:

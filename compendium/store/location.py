@@ -107,17 +107,22 @@ class Location:
             cause = cause or f"{type(error).__name__} {' '.join(map(without_secrets, str(error).split()))}"
             raise CompendiumError(f"{self}: {clip(cause, 200)}. Check the location and your access to it.") from error
 
+    def _remote_type(self) -> str | None:
+        """fsspec's `exists` and `isfile` also say no when a request fails, and an output would be overwritten."""
+        try:
+            return str(self.fs.info(self.path)["type"])
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
     def exists(self) -> bool:
         with self.access():
-            return bool(self.fs.exists(self.path)) if self.fs else os.path.exists(self.path)
+            return bool(self.fs.exists(self.path) or self._remote_type()) if self.fs else os.path.exists(self.path)
 
     def is_file(self) -> bool:
         with self.access():
-            return (
-                bool(self.fs.isfile(self.path))
-                if self.fs
-                else os.path.exists(self.path) and not os.path.isdir(self.path)
-            )
+            if self.fs:
+                return bool(self.fs.isfile(self.path)) or self._remote_type() == "file"
+            return os.path.exists(self.path) and not os.path.isdir(self.path)
 
     def names(self) -> list[str]:
         """What the folder holds; nothing if there is no such folder."""

@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from compendium.errors import CompendiumError
@@ -67,6 +67,8 @@ def _ours(output: Location, kind: Kind) -> set[str]:
 
 def check_replaceable(output: Location, kind: Kind) -> None:
     check_ours(output, kind)
+    if kind == "run" and "launch" in (find_manifest(output) or {}):
+        raise CompendiumError(f"{output} holds a run, whose attempts would be lost. Give -o another folder.")
     if strangers := sorted(set(output.names()) - LITTER - _ours(output, kind) - {MANIFEST}):
         raise CompendiumError(
             f"{output} also holds {strangers[0]}, which replacing it would delete. Move that out, or choose another -o."
@@ -85,6 +87,7 @@ def staged(output: Location, kind: Kind) -> Iterator[Location]:
     if output.fs:
         with tempfile.TemporaryDirectory(prefix="compendium-") as folder:
             yield Location(folder, output.label)
+            check_replaceable(output, kind)
             _upload(Path(folder), output, kind)
         return
     final = Path(output.path).resolve()
@@ -97,8 +100,9 @@ def staged(output: Location, kind: Kind) -> Iterator[Location]:
                     shutil.rmtree(left)
                 (work / "new").mkdir()
             yield Location(str(work / "new"), output.label)
-            check_replaceable(output, kind)
-            with output.access():
+            # A run that has begun there since holds the folder itself.
+            with locked(final, output) if kind == "run" and final.is_dir() else nullcontext(), output.access():
+                check_replaceable(output, kind)
                 if final.exists():
                     final.rename(work / "old")
                 (work / "new").rename(final)

@@ -9,7 +9,7 @@ import pytest
 
 import compendium
 from tests.support.files import sums, table
-from tests.support.server import Raw, adds, completion
+from tests.support.server import Raw, adds, completion, in_turn
 
 
 def dead_url():
@@ -101,3 +101,23 @@ def test_no_attempt_waits_behind_the_rate_until_the_tokens_are_spent(serve, tmp_
 def test_a_prompt_that_a_filter_stops_is_not_scored(text, status, serve, tmp_path):
     model = serve(lambda request: completion(text, "content_filter"))
     assert compendium.run(sums(tmp_path, 1), tmp_path / "run", **model.launch)["statuses"][status] == 1
+
+
+def test_only_the_wait_for_a_turn_is_not_the_agent_s_time(serve, tmp_path):
+    compendium.compose(sums(tmp_path, 2), tmp_path / "pair")
+    model = serve(lambda request: time.sleep(4 * (len(request["messages"]) > 1)) or "100")
+    compendium.run(tmp_path / "pair", tmp_path / "run", max_seconds=2, requests_per_minute=6000, **model.launch)
+    assert [(row["reward"], row["stop_reason"]) for row in table(tmp_path / "run")] == [(0.5, "max_seconds")]
+
+
+@pytest.mark.parametrize(("fresh", "status"), [(True, "infra_error"), (False, "graded")])
+def test_a_later_prompt_that_is_too_long_by_itself_is_not_scored(fresh, status, serve, tmp_path):
+    compendium.compose(sums(tmp_path, 2), tmp_path / "pair", fresh=fresh)
+    model = serve(in_turn("100", Raw(400, "over the maximum context length")))
+    assert compendium.run(tmp_path / "pair", tmp_path / "run", **model.launch)["statuses"][status] == 1
+
+
+def test_a_busy_replica_is_waited_for_beside_one_that_has_no_model(serve, tmp_path):
+    busy, empty = serve(in_turn(Raw(429, "", (("Retry-After", "1"),)), "100")), serve(lambda request: Raw(404))
+    assert compendium.run(sums(tmp_path, 1), tmp_path / "run", model="m", base_url=[busy.url, empty.url])["score"] == 1
+    assert busy.seen[1][0] - busy.seen[0][0] >= 0.99

@@ -48,6 +48,7 @@ def test_the_source_encoding_keeps_the_source_s_faults(response, reward, tmp_pat
         ({"encoding": "boxd"}, "Did you mean 'boxed'"),
         ({"encoding": None}, "--encoding"),
         ({"response": None}, "no response"),
+        ({"response": float("nan")}, "no response"),
         ({"response": [{"role": "assistant", "content": None}]}, "no response"),
         ({"response": [{"role": "user", "content": "100"}]}, "turn of the assistant"),
     ],
@@ -64,6 +65,8 @@ def test_a_bad_line_is_named(change, words, cli, tmp_path):
         {"finish_reason": "abort"},
         {"finish_reason": "error", "response": None},
         {"error": "HTTP 500", "response": ""},
+        {"finish_reason": {"type": "abort"}},
+        {"finish_reason": "failed", "stop_reason": "stop"},
         {"error": {"code": 500}, "response": None},
         {"finish_reason": "content_filter", "response": ""},
         {"finish_reason": "content_filter", "response": [{"role": "assistant", "content": None}]},
@@ -94,3 +97,9 @@ def test_a_source_row_that_fits_several_specs_is_an_error(cli, tmp_path):
 def test_a_request_that_did_not_fail_is_scored(change, status, tmp_path):
     compendium.grade(sums(tmp_path), write_lines(tmp_path / "r.jsonl", [LINE | change]), tmp_path / "run")
     assert table(tmp_path / "run")[0]["status"] == status
+
+
+def test_a_table_s_cell_may_hold_messages(tmp_path):
+    cell = '"[{""role"": ""assistant"", ""content"": ""7 + 93\\n100""}]"'
+    (said := tmp_path / "said.csv").write_text(f"source_row,encoding,response\n0,plain,{cell}\n")
+    assert compendium.grade(sums(tmp_path), said, tmp_path / "run")["score"] == 1

@@ -50,3 +50,31 @@ def test_an_unfinished_run_says_so(serve, tmp_path):
     compendium.run(data, tmp_path / "run", concurrency=1, max_total_tokens=1, **serve(in_turn("2")).launch)
     result = compendium.grade(data, tmp_path / "run", tmp_path / "again")
     assert (result["attempts"], result["skipped"]) == (1, {"the run is unfinished, and has not made the attempt": 2})
+
+
+@pytest.mark.parametrize(
+    ("question", "options", "is_same"),
+    [
+        ("Name 12 cities. Which is French?", ["Rome", "Oslo", "Paris", "Bern"], True),
+        ("Name 12 cities. Which is French?", ["Oslo", "Paris", "Bern"], False),
+        ("Name 12 cities. Which is French?", ["Rome", "Oslo", "Paris"], False),
+        ("Name 12 cities.", ["Rome", "Oslo", "Paris", "Bern"], False),
+        ("2 cities. Which is French?", ["Rome", "Oslo", "Paris", "Bern"], False),
+    ],
+)
+def test_a_part_of_the_question_is_another_question(question, options, is_same, cli, tmp_path):
+    def choosing(question, options, gold):
+        source = write_lines(tmp_path / "quiz.jsonl", [{"q": question, "o": options, "a": gold}])
+        compendium.import_corpus("table", source, tmp_path / "data", prompt="q", answer="a", kind="choice", choices="o")
+        return tmp_path / "data"
+
+    data = choosing("Name 12 cities. Which is French?", ["Rome", "Oslo", "Paris", "Bern"], "Oslo")
+    compendium.run(data, tmp_path / "run", agent="oracle")
+    done = cli("grade", choosing(question, options, "Paris"), tmp_path / "run", "-o", tmp_path / "again")
+    assert (done.code, "another question" in done.err) == ((0, False) if is_same else (2, True))
+
+
+def test_a_doubled_shard_is_refused(cli, tmp_path):
+    compendium.run(data := dataset(tmp_path, ("1 + 1?", 2)), run := tmp_path / "run", agent="oracle")
+    (run / "results" / "copy.parquet").write_bytes((run / "results" / "part-00000.parquet").read_bytes())
+    cli("grade", data, run, "-o", tmp_path / "again").refused("Remove the added file")

@@ -107,3 +107,8 @@ def test_each_command_gives_what_it_gives_on_one_machine_and_outlives_a_node(clu
     assert compendium.run(dataset, run, **launch)["left"] == 0
     assert [(row["position"], row["reward"]) for row in table(run)] == [(n, 1) for n in range(600)]
     assert {headers["Authorization"] for _, _, headers in model.seen} == {f"Bearer {os.environ['OPENAI_API_KEY']}"}
+
+    # One node is left. A shift that has used up its share of the tokens hands back the rest of its attempts.
+    cluster.add_node(num_cpus=3, **SMALL)
+    flags = ["run", dataset, "-o", tmp_path / "few", "--limit", 24, "--concurrency", 4, *model.flags]
+    assert ended(on_ray(*flags, "--max-total-tokens", 16 * 24, "--requests-per-minute", 600))["left"] == 0
