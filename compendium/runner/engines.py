@@ -129,8 +129,8 @@ class LocalEngine:
             attempt = Attempt(lowering.messages, Reply(), None, fault=agent)
         else:
             attempt = await maker.make(agent, spec, lowering, self._limits, launch.command and launch.command.mounts)
-        if not launch.model:
-            await asyncio.sleep(0)  # Lets Ctrl-C in.
+        # Lets Ctrl-C in, and lets replies that came together be graded together, while that code is in the caches.
+        await asyncio.sleep(0)
         verdict = await maker.grade(spec, lowering, attempt)
         return (
             lowering,

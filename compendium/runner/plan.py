@@ -13,6 +13,8 @@ from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
 from compendium.store.dataset import Dataset, Part
 
+_AT_A_TIME = 64
+
 
 class Planned(NamedTuple):
     position: int
@@ -96,6 +98,12 @@ class Plan:
             at = end
 
     def attempts_in(self, stretch: Stretch) -> Iterator[Planned]:
+        """Several are made at a time: between requests, each would find the processor's caches cold."""
+        each = self._attempts_in(stretch)
+        while several := list(islice(each, _AT_A_TIME)):
+            yield from several
+
+    def _attempts_in(self, stretch: Stretch) -> Iterator[Planned]:
         for spec, encodings, start in self._left(stretch):
             digest = spec.digest
             for number, encoding in enumerate(encodings):

@@ -98,6 +98,7 @@ def attempt_all(
             ended = Ended(row, status, reward, attempt.stop_reason, verdict.detail, tokens, planned.position)
             budget.spend(ended)
             take(ended)
+            await asyncio.sleep(0)  # The other graded attempts are kept first, and the next requests then go together.
 
     async def work_together() -> None:
         async with engine.ready():
