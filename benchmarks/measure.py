@@ -73,8 +73,9 @@ def least_cpu(work: Callable[[], object], repeats: int = 3) -> float:
     times = []
     for _ in range(repeats):
         before = time.process_time() + _children_cpu()
-        work()
+        result = work()
         times.append(time.process_time() + _children_cpu() - before)
+        del result  # The peers too free it outside the timed part.
     return min(times)
 
 

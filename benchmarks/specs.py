@@ -1,9 +1,12 @@
 """Specs, numeric gradings and Harbor directories per CPU second, beside marin-taskcompendium.
 
-The tasks and replies have the shape and length of those in the peer's script. Imports are left out on both sides.
+The tasks and replies have the shape and length of those in the peer's script. Each side has a process of its own, as what
+else is in memory slows the garbage collector. Imports are left out on both sides.
 """
 
+import multiprocessing
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.measure import command, compare, least_cpu, peer
@@ -44,12 +47,9 @@ def write(specs: list[TaskSpec], folder: Path) -> None:
 
 
 def ours(folder: Path) -> dict[str, float]:
+    storing = least_cpu(lambda: [build(number) for number in range(TASKS)])
     specs = [build(number) for number in range(TASKS)]
-    storing = (
-        least_cpu(lambda: [build(number) for number in range(TASKS)])
-        + least_cpu(lambda: write(specs, folder / "all"))
-        + least_cpu(lambda: list(read_specs(folder / "all")))
-    )
+    storing += least_cpu(lambda: write(specs, folder / "all")) + least_cpu(lambda: list(read_specs(folder / "all")))
     assert list(read_specs(folder / "all")) == specs
 
     replies = [f"Multiply, then subtract.\nThe answer is {gold(number) + number % 2}" for number in range(TASKS)]
@@ -70,8 +70,8 @@ def ours(folder: Path) -> dict[str, float]:
 def main() -> None:
     # The newer release is the faster, and only the older has a Harbor exporter.
     releases = [command(*peer(name, "peer_upstream.py"))[0] for name in ("marin", "marin-harbor")]
-    with tempfile.TemporaryDirectory() as folder:
-        rates = ours(Path(folder))
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        rates = fresh.submit(ours, Path(folder)).result()
     names = {
         "build_write_read": "Specs built, written and read",
         "grade_numeric": "Numeric gradings",
