@@ -38,7 +38,7 @@ _QUESTION_END = re.compile(r"[ \t\r]*$(?!\n[A-Z]\. )", re.MULTILINE)
 def stored_responses(
     dataset: Dataset, run: Location, manifest: Manifest, skipped: Counter[str]
 ) -> Iterator[tuple[int, Response]]:
-    index, left = Index(dataset), manifest["planned"]
+    index, left = Index(dataset), manifest["planned"] or 0  # A trainer's run has no plan.
     columns = ["task_id", "encoding", "messages", "submissions", "metrics", "variant", "position", *_KEPT, *_BEFORE]
     seen = bytearray(left) if "planned_by_part" in manifest else None
     for batch in read_so_far(run, None if manifest["finished"] else manifest["run_id"], columns):
