@@ -1,7 +1,7 @@
 """Specs, numeric gradings and Harbor directories per CPU second, beside marin-taskcompendium.
 
-The tasks and replies have the shape and length of those in the peer's script. Each side has a process of its own, as what
-else is in memory slows the garbage collector. Imports are left out on both sides.
+The tasks and replies have the shape and length of those in the peer's script. Each side has a process of its own, as
+what else is in memory slows the garbage collector. Imports are left out on both sides.
 """
 
 import multiprocessing

@@ -41,7 +41,7 @@ def _whole_rows(segment: Path) -> list[bytes]:
     for line in segment.read_bytes().split(b"\n")[:-1]:
         try:
             if isinstance(orjson.loads(line), dict):
-                rows.append(line)
+                rows.append(line + b"\n")
         except orjson.JSONDecodeError:
             continue
     return rows
@@ -75,10 +75,10 @@ class Journal:
         if self._file is None:
             self.folder.mkdir(parents=True, exist_ok=True)
             self._file = FileIO(self.folder / f"{self._number:05d}.jsonl", "a")
-        line = memoryview(row + b"\n")
-        while line:
-            line = line[self._file.write(line) :]
-        self._rows.append(row)
+        left = memoryview(line := row + b"\n")
+        while left:
+            left = left[self._file.write(left) :]
+        self._rows.append(line)  # The copy, as what orjson returns holds on to 8 KB.
         self._bytes += len(row)
         if len(self._rows) >= SHARD_ROWS or self._bytes >= SHARD_BYTES:
             self.flush()
@@ -101,7 +101,7 @@ class Journal:
         for row in rows:
             groups.setdefault(_RETRY if _FAULTED.search(row, 0, 1000) else "part-", []).append(row)
         for prefix, group in groups.items():
-            table = from_json_lines(b"\n".join(group), RESULTS)
+            table = from_json_lines(b"".join(group), RESULTS)
             write_shard(self.run / "results" / f"{prefix}{segment.stem}.parquet", table)
         segment.unlink()
 
@@ -111,7 +111,7 @@ def parts_so_far(run: Location, run_id: str | None, columns: list[str]) -> tuple
     unsealed, schema = {}, pa.schema([RESULTS.field(name) for name in columns])
     for segment in sorted(journal_folder(run, run_id).glob("*.jsonl")) if run_id else ():
         with suppress(FileNotFoundError):  # A live run has just sealed it.
-            unsealed[f"{segment.stem}.parquet"] = from_json_lines(b"\n".join(_whole_rows(segment)), schema)
+            unsealed[f"{segment.stem}.parquet"] = from_json_lines(b"".join(_whole_rows(segment)), schema)
     return [name for name in shard_names(run) if name.partition("-")[2] not in unsealed], list(unsealed.values())
 
 
