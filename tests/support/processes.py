@@ -24,7 +24,8 @@ def containers_of(process):
     return [owner for owner in listed.split() if owner.endswith(f"/{process}")]
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=300):
+    """The limit only ends a hang: on a busy machine, a server's first imports alone can take minutes."""
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
