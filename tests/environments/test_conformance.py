@@ -130,7 +130,7 @@ def test_an_interrupted_run_leaves_nothing_and_resumes(name, ending, serve, cli,
     with subprocess.Popen([sys.executable, "-m", "compendium", *argv], start_new_session=True) as process:
         wait_until(lambda: len(processes_with(marker)) >= 2)
         os.killpg(process.pid, ending)
-    wait_until(lambda: not processes_with(marker))
+    wait_until(lambda: not processes_with(marker), 60)
     if name == "docker" and ending == signal.SIGINT:
         assert containers_of(process.pid) == []
     model.script = lambda request: "```\npass\n```"

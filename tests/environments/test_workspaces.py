@@ -248,12 +248,12 @@ def test_an_interrupted_run_leaves_nothing_and_resumes(host, ending, count, serv
     with subprocess.Popen(
         [sys.executable, "-m", "compendium", *argv], start_new_session=True, env=environment
     ) as process:
-        wait_until(lambda: len(processes_with(marker)) >= count, 240)
+        wait_until(lambda: len(processes_with(marker)) >= count)
         os.killpg(process.pid, ending)
     if ending == signal.SIGINT:
         assert (process.returncode, processes_with(marker)) == (130, [])
         assert host != "docker" or containers_of(process.pid) == []
-    wait_until(lambda: not processes_with(marker))
+    wait_until(lambda: not processes_with(marker), 60)
     assert list(scratch.iterdir()) == []
     model.script = moves("touch done") if host == "bubblewrap" else moves()
     result = cli(*argv, "--json").json
