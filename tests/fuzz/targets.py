@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import tarfile
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -59,9 +60,19 @@ def files(data):
                 list(read_rows(SourceFile(name, name, file.name), Layout((("q",),))))
 
 
+def _with_checksums(data):
+    """Else hardly any change to a header would get past its checksum."""
+    mended = bytearray(data)
+    for at in range(0, len(data) - 511, 512):
+        if data[at + 257 : at + 262] == b"ustar":
+            mended[at + 148 : at + 156] = b"%06o\0 " % tarfile.calc_chksums(data[at : at + 512])[0]
+    return bytes(mended)
+
+
 def archives(data):
-    with suppress(Rejected):
-        members(data)
+    for given in (data, _with_checksums(data)):
+        with suppress(Rejected):
+            members(given)
 
 
 def responses(data):
@@ -91,7 +102,8 @@ SEEDS = {
 
 def seeds(name):
     if name == "archives":
-        return [gzip.decompress(data := clean("Which?", {}, mode="mcq", expected="C")), data]
+        long = [tarfile.TarInfo("é" * 99).tobuf(form) for form in (tarfile.PAX_FORMAT, tarfile.GNU_FORMAT)]
+        return [gzip.decompress(data := clean("Which?", {}, mode="mcq", expected="C")), data, *long]
     return [text.encode() for text in SEEDS[name]]
 
 

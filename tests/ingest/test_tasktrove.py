@@ -44,6 +44,11 @@ def member(name, kind=tarfile.REGTYPE):
     return made
 
 
+def header(kind=tarfile.REGTYPE, size=0):
+    (made := member("a", kind)).size = size
+    return made.tobuf(tarfile.GNU_FORMAT)
+
+
 @pytest.mark.parametrize(
     ("make", "reason", "words"),
     [
@@ -55,6 +60,11 @@ def member(name, kind=tarfile.REGTYPE):
         (lambda: archive({str(at): "" for at in range(1025)}), "malformed_row", "1,024 members"),
         (lambda: archive({"a": " " * (40 << 20)}), "malformed_row", "32 MiB"),
         (lambda: MODES[0][0][:-30], "malformed_row", "cut short"),
+        (lambda: header(size=-512) + bytes(1024), "malformed_row", "damaged"),
+        (lambda: header(size=-(1 << 70)) + bytes(1024), "malformed_row", "damaged"),
+        (lambda: header() + b"x" * 1024, "malformed_row", "damaged"),
+        (lambda: header(tarfile.XHDTYPE, 1 << 70), "malformed_row", "cannot be read"),
+        (lambda: header(tarfile.GNUTYPE_LONGNAME) * 2000, "malformed_row", "cannot be read"),
         (lambda: b"no archive", "malformed_row", "cannot be read"),
         (lambda: clean("Save it as answer.txt.", mode="math", expected="1"), "malformed_row", "delivery words"),
         (lambda: clean("Which?", mode="math", expected="1", slack=1), "malformed_row", "no key 'slack'"),

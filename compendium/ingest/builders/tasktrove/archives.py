@@ -9,6 +9,8 @@ from compendium.ingest.rejected import Rejected
 
 MOST_MEMBERS, MOST_BYTES = 1024, 32 << 20
 _HEADERS = 2048 * MOST_MEMBERS
+# tarfile trusts the numbers in extended headers, and follows a chain of them by recursion.
+_UNREADABLE = (tarfile.TarError, zlib.error, OverflowError, ValueError, IndexError, RecursionError)
 
 
 def _bad(problem: str) -> Rejected:
@@ -35,6 +37,8 @@ def members(data: bytes) -> Files:
                     raise _bad(f"has the path {member.name[:80]!r}, which leaves its root")
                 if not (member.isdir() or member.isreg()) or member.issparse():
                     raise _bad(f"has {member.name[:80]!r}, which is a link or a special file")
+                if member.size < 0:
+                    raise _bad("has a damaged header")
                 if count > MOST_MEMBERS or (left := left - member.size) < 0:
                     raise _bad(f"holds over {MOST_MEMBERS:,} members or 32 MiB")
                 if (path := "/".join(parts)) in files:
@@ -43,6 +47,8 @@ def members(data: bytes) -> Files:
                     raise _bad("is cut short")
                 if member.isreg():
                     files[path] = data[member.offset_data : member.offset_data + member.size], bool(member.mode & 0o100)
-    except (tarfile.TarError, zlib.error) as error:
+            if any(data[archive.offset : archive.offset + tarfile.BLOCKSIZE]):  # tarfile takes it for the end.
+                raise _bad("has a damaged header")
+    except _UNREADABLE as error:
         raise _bad(f"cannot be read: {error}") from None
     return files
