@@ -9,12 +9,12 @@ import compendium
 from tests.support.controls import holds
 from tests.support.examples import RECIPES
 from tests.support.files import table, write_lines
-from tests.support.needs import program, shared, shared_lines
+from tests.support.needs import reasoning_gym, shared, shared_lines
 
 
 @pytest.fixture(scope="module")
 def nemo(tmp_path_factory):
-    program("bwrap")
+    reasoning_gym()
     result = compendium.import_corpus("nemo-gym", shared("corpora/nemo-gym"), tmp_path_factory.mktemp("nemo") / "data")
     assert (result["rows"], result["specs"]) == (90, 67)
     return result["dataset"]

@@ -2,7 +2,7 @@ import pytest
 
 import compendium
 from tests.support.examples import CURATED, EXAMPLES, curated, import_example
-from tests.support.needs import program
+from tests.support.needs import program, reasoning_gym
 from tests.support.server import fair_judge
 
 
@@ -16,12 +16,9 @@ def dataset(example, tmp_path_factory):
     folder = tmp_path_factory.mktemp("example") / "dataset"
     (curated if example in CURATED else import_example)(example, folder)
     spec = next(compendium.read_specs(folder))
-    if (
-        spec.steps[0].answer_kind == "code"
-        or "nemo" in example
-        or spec.requirements.capabilities
-        or spec.requirements.tools
-    ):
+    if "nemo" in example:
+        reasoning_gym()
+    if spec.steps[0].answer_kind == "code" or spec.requirements.capabilities or spec.requirements.tools:
         program("bwrap")
     if "browser" in spec.requirements.capabilities:
         program("chromium")

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,11 @@ def need(present, what):
 
 def program(name):
     return need(shutil.which(name), f"`{name}` on PATH")
+
+
+def reasoning_gym():
+    program("bwrap")
+    need(find_spec("reasoning_gym"), "the `reasoning-gym` extra")
 
 
 def shared(path):
