@@ -206,8 +206,9 @@ def test_the_simulator_says_what_it_is_and_counts_what_it_lacks(serve, tmp_path)
 
 
 def test_an_image_by_digest_and_one_from_a_context(serve, tmp_path):
-    pinned = f"base@{Engine().image(docker_image())['Id']}"
-    dockerfile = f"FROM {docker_image()}\nCOPY given /repo/given\nRUN touch /repo/other /repo/gone\nENV MOOD=calm"
+    base = docker_image()
+    pinned = f"base@{Engine().image(base)['Id']}"
+    dockerfile = f"FROM {base}\nCOPY given /repo/given\nRUN touch /repo/other /repo/gone\nENV MOOD=calm"
     built = {"build": {"Dockerfile": dockerfile, "given": "old\n"}, "workdir": "/repo"}
     check = {"test.sh": 'test -e done -a -e other -a ! -e gone -a "$MOOD" = calm && grep new given'}
     work = "touch done; echo new >> given; rm -f gone"
