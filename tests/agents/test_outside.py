@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -202,3 +203,15 @@ def test_a_version_managers_shim_stands_for_its_program(attempt, tmp_path, monke
     monkeypatch.setenv("PATH", f"{root}/shims:{os.environ['PATH']}")
     row = attempt(f"python3 -c {shlex.quote(POST + 'ask()')}", in_turn("42"))
     assert outcome(row) == ("graded", 1, "stop"), row["detail"]
+
+
+@pytest.mark.parametrize("name", ["python", "python3"])
+def test_a_virtual_environment_made_through_a_link_runs_and_shows_nothing_beside_the_link(name, attempt, tmp_path):
+    (link := tmp_path / "home" / "bin" / name).parent.mkdir(parents=True)
+    link.symlink_to(os.path.realpath(sys.executable))
+    (secret := tmp_path / "home" / "secret").touch()
+    subprocess.run([link, "-m", "venv", "--without-pip", tmp_path / "agent"], check=True)
+    code = f"{POST}ask(str(os.path.exists({str(secret)!r})))"
+    row = attempt(f"{tmp_path}/agent/bin/python -c {shlex.quote(code)}", lambda request: "42")
+    assert outcome(row) == ("graded", 1, "stop"), row["detail"]
+    assert attempt.model.requests[0]["messages"][0]["content"] == "False"

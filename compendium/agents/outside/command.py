@@ -50,15 +50,22 @@ def _behind_shim(program: str) -> str:
     return told if os.path.isfile(told) else program
 
 
+def _python_or_file(program: Path) -> Path:
+    """What is around a link to Python may be a home folder, so only a real installation is shown whole."""
+    prefix = program.parent.parent
+    return prefix if any(prefix.glob("lib/python3*/os.py")) and prefix != prefix.parent else program
+
+
 def _installation(program: Path) -> list[Path]:
     """A virtual environment and the Python that it was made from, a whole Python, or else the one file."""
     for folder in (program.parent.parent, program.resolve().parent.parent):
         if (folder / "pyvenv.cfg").exists():
-            python = folder / "bin" / "python"
-            links = [python.parent / python.readlink()] if python.is_symlink() else []
-            return [folder, *(path.parent.parent for path in (*links, python.resolve()))]
-    prefix = program.resolve().parent.parent
-    return [prefix if any(prefix.glob("lib/python3*/os.py")) and prefix != prefix.parent else program.resolve()]
+            hops = [python := folder / "bin" / "python"]
+            while hops[-1].is_symlink() and hops[-1].exists():
+                hops.append(hops[-1].parent / hops[-1].readlink())
+            paths = (Path(os.path.normpath(hop)) for hop in (*hops, python.resolve()))
+            return [folder, *(_python_or_file(path) for path in paths if path.exists())]
+    return [_python_or_file(program.resolve())]
 
 
 def read_command(text: str, mounts: Iterable[str | os.PathLike[str]], private: Sequence[str]) -> Command:
