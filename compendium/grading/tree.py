@@ -5,9 +5,13 @@ from __future__ import annotations
 import base64
 import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
-from typing import IO, Any, NamedTuple
+from functools import partial
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from tarfile import TarFile, TarInfo
 
 MOST_BYTES, MOST_ENTRIES = 32 << 20, 20_000
 """Of what an agent may change."""
@@ -107,29 +111,39 @@ def contained(tree: Tree, roots: Iterable[str], hidden: Iterable[str]) -> Tree:
     return kept
 
 
-def from_tar(stream: IO[bytes], folder: str, wanted: Any, most: int, entries: int = MOST_ENTRIES) -> Tree:
-    """The members that `wanted` is true of, by their paths under `folder`. Raises `TooLarge`."""
+def from_members(
+    members: Iterable[tuple[TarInfo, Callable[[], bytes]]], folder: str, most: int, entries: int = MOST_ENTRIES
+) -> Tree:
+    """An archive's members, each with a way to read it, by their paths under `folder`. Raises `TooLarge`."""
+    tree: Tree = {}
+    for member, read in members:
+        path, mode = posixpath.normpath(posixpath.join(folder, member.name)), member.mode & 0o7777
+        if (most := most - member.size) < 0 or len(tree) > entries:
+            raise TooLarge
+        if member.isdir():
+            tree[path] = Entry("folder", b"", mode)
+        elif member.issym():
+            tree[path] = Entry("link", member.linkname.encode(errors="surrogateescape"), 0o777)
+        elif member.islnk() and (first := tree.get(posixpath.normpath(posixpath.join(folder, member.linkname)))):
+            tree[path], most = first, most - len(first.data)
+        elif member.islnk():  # Its contents went by under a name that was not wanted.
+            tree[path] = Entry("unread")
+        elif member.isreg():
+            tree[path] = Entry("file", read(), mode, member.mtime)
+    return tree
+
+
+def from_tar(stream: IO[bytes], folder: str, wanted: Callable[[str], bool], most: int) -> Tree:
+    """The members that `wanted` is true of, in an archive that no agent wrote. Raises `TooLarge`."""
     import tarfile
 
-    tree: Tree = {}
     with tarfile.open(fileobj=stream, mode="r|") as archive:
-        for member in archive:
-            path, mode = posixpath.normpath(posixpath.join(folder, member.name)), member.mode & 0o7777
-            if not wanted(path):
-                continue
-            if (most := most - member.size) < 0 or len(tree) > entries:
-                raise TooLarge
-            if member.isdir():
-                tree[path] = Entry("folder", b"", mode)
-            elif member.issym():
-                tree[path] = Entry("link", member.linkname.encode(errors="surrogateescape"), 0o777)
-            elif member.islnk() and (first := tree.get(posixpath.normpath(posixpath.join(folder, member.linkname)))):
-                tree[path], most = first, most - len(first.data)
-            elif member.islnk():  # Its contents went by under a name that was not wanted.
-                tree[path] = Entry("unread")
-            elif member.isreg() and (file := archive.extractfile(member)):
-                tree[path] = Entry("file", file.read(), mode, member.mtime)
-    return tree
+        kept = (one for one in archive if wanted(posixpath.normpath(posixpath.join(folder, one.name))))
+        return from_members(((one, partial(_contents, archive, one)) for one in kept), folder, most)
+
+
+def _contents(archive: TarFile, member: TarInfo) -> bytes:
+    return file.read() if (file := archive.extractfile(member)) else b""
 
 
 def to_tar(tree: Mapping[str, Entry | None]) -> bytes:

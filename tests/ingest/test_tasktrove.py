@@ -1,12 +1,14 @@
 """Archives made to TaskTrove's published layout. The modes that need an image are in `test_images.py`."""
 
+import gzip
 import json
 import tarfile
 
 import pytest
 
 import compendium
-from tests.support.archives import FOOTER, archive, clean, raw, write
+from compendium.ingest.builders.tasktrove.archives import members
+from tests.support.archives import DAMAGED, FOOTER, archive, clean, raw, write
 from tests.support.files import table, write_lines
 
 PREAMBLE = (
@@ -44,11 +46,6 @@ def member(name, kind=tarfile.REGTYPE):
     return made
 
 
-def header(kind=tarfile.REGTYPE, size=0):
-    (made := member("a", kind)).size = size
-    return made.tobuf(tarfile.GNU_FORMAT)
-
-
 @pytest.mark.parametrize(
     ("make", "reason", "words"),
     [
@@ -60,11 +57,7 @@ def header(kind=tarfile.REGTYPE, size=0):
         (lambda: archive({str(at): "" for at in range(1025)}), "malformed_row", "1,024 members"),
         (lambda: archive({"a": " " * (40 << 20)}), "malformed_row", "32 MiB"),
         (lambda: MODES[0][0][:-30], "malformed_row", "cut short"),
-        (lambda: header(size=-512) + bytes(1024), "malformed_row", "damaged"),
-        (lambda: header(size=-(1 << 70)) + bytes(1024), "malformed_row", "damaged"),
-        (lambda: header() + b"x" * 1024, "malformed_row", "damaged"),
-        (lambda: header(tarfile.XHDTYPE, 1 << 70), "malformed_row", "cannot be read"),
-        (lambda: header(tarfile.GNUTYPE_LONGNAME) * 2000, "malformed_row", "cannot be read"),
+        *((lambda data=data: data, "malformed_row", "cannot be read") for data in DAMAGED.values()),
         (lambda: b"no archive", "malformed_row", "cannot be read"),
         (lambda: clean("Save it as answer.txt.", mode="math", expected="1"), "malformed_row", "delivery words"),
         (lambda: clean("Which?", mode="math", expected="1", slack=1), "malformed_row", "no key 'slack'"),
@@ -77,6 +70,16 @@ def test_a_bad_archive_is_a_rejection(make, reason, words, tmp_path):
     compendium.import_corpus("tasktrove", write(tmp_path / "a.parquet", [MODES[0][0], make()]), tmp_path / "data")
     (rejection,) = table(tmp_path / "data", "rejections")
     assert rejection["reason"] == reason and words in rejection["detail"] and "sha256:" in rejection["row"]
+
+
+def test_the_most_members_fit_with_an_extended_header_each():
+    names = [f"{'é' * 100}/{at}" for at in range(1024)]
+    assert list(members(b"".join(member(name).tobuf(tarfile.PAX_FORMAT) for name in names) + bytes(1024))) == names
+
+
+def test_an_archive_zipped_in_several_streams_is_read_whole():
+    first, second = (member(name).tobuf() for name in "ab")
+    assert list(members(gzip.compress(first) + gzip.compress(second + bytes(1024)))) == ["a", "b"]
 
 
 def test_workers_give_every_row_in_order_with_its_large_files(tmp_path):

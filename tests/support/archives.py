@@ -55,3 +55,42 @@ if __name__ == "__main__":
             raw("Which is a root?\nA: Leek\nB: Parsnip", expected_answer="B", output_regex="Answer: (.)"),
         ],
     )
+
+
+def _header(kind=tarfile.REGTYPE, size=0, **fields):
+    made = tarfile.TarInfo("a")
+    made.type, made.size, made.pax_headers = kind, size, fields
+    return made.tobuf(tarfile.PAX_FORMAT if fields else tarfile.GNU_FORMAT)
+
+
+def _extended(body):
+    return _header(tarfile.XHDTYPE, len(body)) + body + bytes(-len(body) % 512) + _header() + _END
+
+
+def _sparse_with_more_to_come():
+    block = bytearray(_header(tarfile.GNUTYPE_SPARSE))
+    block[482] = 1
+    block[148:156] = b"%06o\0 " % tarfile.calc_chksums(bytes(block))[0]
+    return bytes(block)
+
+
+_END = bytes(1024)
+DAMAGED = {
+    "a negative size": _header(size=-512) + _END,
+    "a huge negative size": _header(size=-(1 << 70)) + _END,
+    "a folder's negative size": _header(tarfile.DIRTYPE, -(1 << 40)) + _END,
+    "noise for a header": _header() + b"x" * 512 + _END,
+    "zeros for a header": _header() + bytes(512) + b"x" * 512 + _END,
+    "cut between members": _header(),
+    "cut in a member": _header(size=9) + b"x",
+    "cut in a sparse member": _sparse_with_more_to_come(),
+    "a time that is no number": _header(mtime="nan") + _END,
+    "an endless time": _header(mtime="inf") + _END,
+    "a huge extended header": _header(tarfile.XHDTYPE, 1 << 70),
+    "a negative extended header": _header(tarfile.XHDTYPE, -1024) + _header() + _END,
+    "a chain of long names": _header(tarfile.GNUTYPE_LONGNAME) * 2000,
+    "a header of digits": _extended(b"1" * 20_000),
+    "a field of digits": _header(comment="1" * 20_000) + _END,
+    "fields that overlap": _extended(b"2 " * 10_000 + b"=\n"),
+    "many shared fields": tarfile.TarInfo.create_pax_global_header({f"k{n}": "" for n in range(99)}) + _header() + _END,
+}

@@ -6,13 +6,22 @@ paths that are new or changed.
 
 from __future__ import annotations
 
-import io
 import posixpath
 import shlex
-import tarfile
+from functools import partial
 
 from compendium.grading.machines import REPORTS, TESTS, Room
-from compendium.grading.tree import MOST_BYTES, MOST_ENTRIES, OF_IMAGE, TooLarge, Tree, from_json, from_tar, is_under
+from compendium.grading.tars import members_of
+from compendium.grading.tree import (
+    MOST_BYTES,
+    MOST_ENTRIES,
+    OF_IMAGE,
+    TooLarge,
+    Tree,
+    from_json,
+    from_members,
+    is_under,
+)
 
 OURS, OUT = "/.compendium", "/.compendium-out"
 """A task's helpers and images, and where it hands things over."""
@@ -73,10 +82,7 @@ def read_snapshot(data: bytes, room: Room, most: int) -> Tree:
         raise TooLarge
     entries = MOST_ENTRIES * _leeway(room)
     listed, _, archive = (b"\0" + data).partition(b"\0\0")
-    try:
-        tree = from_tar(io.BytesIO(archive), "/", lambda path: True, most, entries)
-    except (tarfile.TarError, OverflowError, RecursionError) as error:
-        raise ValueError(str(error)) from None
+    tree = from_members(((member, partial(bytes, held)) for member, held in members_of(archive)), "/", most, entries)
     was = {line.partition(b" ")[2].decode(errors="surrogateescape"): line[:1] for line in listed.split(b"\0")[1:]}
     for path, kind in was.items():
         if entry := tree.get(path):
