@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from compendium.agents.outside.command import read_command
 from tests.support.examples import import_example
 from tests.support.needs import program
 from tests.support.server import Raw, completion, in_turn
@@ -205,13 +206,25 @@ def test_a_version_managers_shim_stands_for_its_program(attempt, tmp_path, monke
     assert outcome(row) == ("graded", 1, "stop"), row["detail"]
 
 
-@pytest.mark.parametrize("name", ["python", "python3"])
-def test_a_virtual_environment_made_through_a_link_runs_and_shows_nothing_beside_the_link(name, attempt, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "folder", "flags"),
+    [("python", "agent", []), ("python3", "agent", []), ("python3", "agent", ["--copies"]), ("py", "home", [])],
+)
+def test_a_virtual_environment_runs_and_shows_nothing_beside_it(name, folder, flags, attempt, tmp_path):
     (link := tmp_path / "home" / "bin" / name).parent.mkdir(parents=True)
     link.symlink_to(os.path.realpath(sys.executable))
     (secret := tmp_path / "home" / "secret").touch()
-    subprocess.run([link, "-m", "venv", "--without-pip", tmp_path / "agent"], check=True)
+    (tmp_path / "home" / "lib" / "python3.1").mkdir(parents=True)
+    (tmp_path / "home" / "lib" / "python3.1" / "os.py").touch()
+    subprocess.run([link, "-m", "venv", "--without-pip", *flags, tmp_path / folder], check=True)
     code = f"{POST}ask(str(os.path.exists({str(secret)!r})))"
-    row = attempt(f"{tmp_path}/agent/bin/python -c {shlex.quote(code)}", lambda request: "42")
+    row = attempt(f"{tmp_path}/{folder}/bin/python -c {shlex.quote(code)}", lambda request: "42")
     assert outcome(row) == ("graded", 1, "stop"), row["detail"]
     assert attempt.model.requests[0]["messages"][0]["content"] == "False"
+
+
+def test_a_python_installed_in_a_home_folder_shows_only_its_programs_and_libraries(tmp_path):
+    for name in ("bin/python3", "lib/python3.11/os.py", ".ssh/key", "share/keyring"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch(0o755)
+    assert read_command(f"{tmp_path}/bin/python3 a.py", [], []).mounts == (f"{tmp_path}/bin", f"{tmp_path}/lib")

@@ -6,7 +6,6 @@ import json
 import os
 import shlex
 import shutil
-import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 from compendium.agents.episode import Episode
 from compendium.agents.ledger import Stop
 from compendium.agents.outside.endpoint import RecordingEndpoint
+from compendium.agents.outside.installation import behind_shim, installation
 from compendium.compiler.prompts import as_one_text
 from compendium.environments.tools.workspace import OnMachine
 from compendium.environments.world import World
@@ -39,42 +39,13 @@ class Command(NamedTuple):
         return hashlib.sha256(self.text.encode(errors="replace")).hexdigest()[:16]
 
 
-def _behind_shim(program: str) -> str:
-    """A version manager's shim is a script that needs its manager, which knows the program that it stands for."""
-    folder = Path(program).parent
-    name = folder.parent.name.lstrip(".")
-    manager = folder.name == "shims" and (shutil.which(name, path=folder.parent / "bin") or shutil.which(name))
-    if not manager:
-        return program
-    told = subprocess.run([manager, "which", Path(program).name], capture_output=True, text=True).stdout.strip()
-    return told if os.path.isfile(told) else program
-
-
-def _python_or_file(program: Path) -> Path:
-    """What is around a link to Python may be a home folder, so only a real installation is shown whole."""
-    prefix = program.parent.parent
-    return prefix if any(prefix.glob("lib/python3*/os.py")) and prefix != prefix.parent else program
-
-
-def _installation(program: Path) -> list[Path]:
-    """A virtual environment and the Python that it was made from, a whole Python, or else the one file."""
-    for folder in (program.parent.parent, program.resolve().parent.parent):
-        if (folder / "pyvenv.cfg").exists():
-            hops = [python := folder / "bin" / "python"]
-            while hops[-1].is_symlink() and hops[-1].exists():
-                hops.append(hops[-1].parent / hops[-1].readlink())
-            paths = (Path(os.path.normpath(hop)) for hop in (*hops, python.resolve()))
-            return [folder, *(_python_or_file(path) for path in paths if path.exists())]
-    return [_python_or_file(program.resolve())]
-
-
 def read_command(text: str, mounts: Iterable[str | os.PathLike[str]], private: Sequence[str]) -> Command:
     try:
         first = next((word for word in shlex.split(text) if "=" not in word), "")
     except ValueError as error:
         raise CompendiumError(f"--agent-command is not a shell command ({error}). Check its quotes.") from None
-    found = (on_path := shutil.which(first)) and _behind_shim(on_path)
-    own = [str(path) for path in _installation(Path(found).absolute())] if found else []
+    found = (on_path := shutil.which(first)) and behind_shim(on_path)
+    own = [str(path) for path in installation(Path(found).absolute())] if found else []
     paths = [path for path in own if not is_under(path, ["/usr", "/bin"])] + [os.path.abspath(path) for path in mounts]
     for path in paths:
         if not os.path.exists(path):
