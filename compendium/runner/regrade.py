@@ -85,7 +85,10 @@ class Transcripts:
 
     def find(self, lowering: Lowering, sample: int) -> Response | None:
         found = [one for one in self._spool.of(self._places[lowering.task_id]) if one.encoding == lowering.encoding]
-        return next((one for at, one in enumerate(found) if (one.stored or {}).get("sample", at) == sample), None)
+        numbered = {(one.stored or {}).get("sample", at): one for at, one in enumerate(found)}
+        if max(numbered, default=0) >= self.samples:  # A trainer's are times, and an unfinished run's have gaps.
+            numbered = dict(enumerate(sorted(found, key=lambda one: (one.stored or {})["sample"])))
+        return numbered.get(sample)
 
 
 def is_run(given: Location) -> bool:

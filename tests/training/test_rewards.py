@@ -86,6 +86,13 @@ def test_malformed_answers_are_archived_with_nulls_and_admitted_with_zeros(tmp_p
     assert compendium.grade(tmp_path / "sums", tmp_path / "run", tmp_path / "again")["changes"]["changed"] == 0
 
 
+def test_an_archive_is_replayed_in_order(tmp_path):
+    with Rewards(dataset := sums(tmp_path), archive=tmp_path / "run") as rewards:
+        rewards.score([KEY] * 3, ["\\boxed{101}", "\\boxed{7}", "\\boxed{101}"])
+    compendium.run(dataset, tmp_path / "replay", transcripts=tmp_path / "run")
+    assert [row["reward"] for row in table(tmp_path / "replay") if row["lowering_id"] == KEY] == [1, 0, 1]
+
+
 def test_a_batch_with_a_dead_sandbox_is_archived_and_refused_and_the_next_is_admitted(tmp_path, monkeypatch):
     real, link = program("bwrap"), tmp_path / "bin" / "bwrap"
     link.parent.mkdir()
