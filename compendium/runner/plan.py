@@ -8,6 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from compendium.compiler.lowering import Compiler, nothing_to_lower
+from compendium.errors import CompendiumError
 from compendium.runner.grading import Needs
 from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
@@ -99,9 +100,18 @@ class Plan:
 
     def attempts_in(self, stretch: Stretch) -> Iterator[Planned]:
         """Several are made at a time: between requests, each would find the processor's caches cold."""
-        each = self._attempts_in(stretch)
-        while several := list(islice(each, _AT_A_TIME)):
-            yield from several
+        several: list[Planned] = []
+        try:
+            for planned in self._attempts_in(stretch):
+                several.append(planned)
+                # Images are large, and may have to be fetched.
+                if len(several) == _AT_A_TIME or any(step.images for step in planned.spec.steps):
+                    yield from several
+                    several = []
+        except CompendiumError:
+            yield from several  # Else a resumed run would never get to these.
+            raise
+        yield from several
 
     def _attempts_in(self, stretch: Stretch) -> Iterator[Planned]:
         for spec, encodings, start in self._left(stretch):

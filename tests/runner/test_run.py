@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import compendium
+from compendium.compiler.lowering import Compiler
 from compendium.store import journal
 from tests.support.files import sums, table
 from tests.support.server import Raw, adds, calling, in_turn
@@ -101,6 +102,18 @@ def test_a_torn_journal_loses_only_the_torn_row(tmp_path, monkeypatch):
     segment.write_bytes(segment.read_bytes()[:-30])
     assert compendium.run(dataset, tmp_path / "run", agent="oracle")["resumed"] == 9
     assert [row["source_row"] for row in table(tmp_path / "run")] == list(range(10))
+
+
+def test_a_task_that_cannot_be_lowered_does_not_hold_back_those_before_it(tmp_path, monkeypatch):
+    def lower(self, spec, *rest, real=Compiler.lower):
+        if spec.source.row == 50:
+            raise compendium.CompendiumError("Its image is gone.")
+        return real(self, spec, *rest)
+
+    monkeypatch.setattr(Compiler, "lower", lower)
+    with pytest.raises(compendium.CompendiumError, match="image is gone"):
+        compendium.run(sums(tmp_path, 60), tmp_path / "run", agent="oracle", encoding="plain", concurrency=1)
+    assert len(table(tmp_path / "run")) == 50
 
 
 def test_two_commands_cannot_write_one_run(serve, tmp_path):
