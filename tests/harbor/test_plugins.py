@@ -13,7 +13,7 @@ import compendium
 from tests.support.examples import EXAMPLES, import_example
 from tests.support.files import store, sums, table, tree
 from tests.support.harbor import ending, job, with_plugins
-from tests.support.needs import docker_image, program
+from tests.support.needs import docker_image, program, reasoning_gym
 from tests.support.server import Raw, adds, calling, fair_judge, in_turn
 from tests.support.tasks import TOUCH, moves, tasks
 
@@ -27,7 +27,7 @@ def rows(folder, *apart):
 
 
 def test_the_example_suite_gives_the_rows_that_our_runner_does(plugins, serve, openenv_server, tmp_path):
-    program("bwrap"), program("chromium")
+    reasoning_gym(), program("chromium")
     specs = []
     for example in EXAMPLES:
         import_example(example, tmp_path / "one")
