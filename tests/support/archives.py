@@ -91,6 +91,8 @@ DAMAGED = {
     "a chain of long names": _header(tarfile.GNUTYPE_LONGNAME) * 2000,
     "a header of digits": _extended(b"1" * 20_000),
     "a field of digits": _header(comment="1" * 20_000) + _END,
+    "many fields of digits": b"".join(_header(path=f"{n}/" + "1" * 4000) for n in range(20)) + _END,
+    "a sparse member": _header(tarfile.GNUTYPE_SPARSE) + _END,
     "fields that overlap": _extended(b"2 " * 10_000 + b"=\n"),
     "many shared fields": tarfile.TarInfo.create_pax_global_header({f"k{n}": "" for n in range(99)}) + _header() + _END,
 }

@@ -67,7 +67,8 @@ def first_listing(room: Room, folder: str) -> str:
 
 def snapshot(room: Room, folder: str) -> str:
     """A script that writes `folder`/snapshot."""
-    pack = "tar -cf - -P --format=posix --hard-dereference --no-recursion --ignore-failed-read --null -T -"
+    flags = "-P --format=posix --hard-dereference --no-recursion --ignore-failed-read --null -T -"
+    pack = f"TAR_OPTIONS= tar -cf - {flags}"
     only = f"LC_ALL=C comm -z {{}} {folder}/before {folder}/after"
     return (
         f"{_listing(room)} > {folder}/after\n"

@@ -36,7 +36,7 @@ def members(data: bytes) -> Files:
             parts = [part for part in member.name.split("/") if part not in ("", ".")]
             if member.name.startswith("/") or ".." in parts or "\\" in member.name:
                 raise _bad(f"has the path {member.name[:80]!r}, which leaves its root")
-            if not (member.isdir() or member.isreg()) or member.issparse():
+            if not (member.isdir() or member.isreg()):
                 raise _bad(f"has {member.name[:80]!r}, which is a link or a special file")
             if count > MOST_MEMBERS or (left := left - member.size) < 0:
                 raise _bad(f"holds over {MOST_MEMBERS:,} members or 32 MiB")
