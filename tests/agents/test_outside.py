@@ -228,3 +228,13 @@ def test_a_python_installed_in_a_home_folder_shows_only_its_programs_and_librari
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).touch(0o755)
     assert read_command(f"{tmp_path}/bin/python3 a.py", [], []).mounts == (f"{tmp_path}/bin", f"{tmp_path}/lib")
+
+
+def test_an_environment_is_shown_whole_unless_its_folder_holds_other_things(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
+    (tmp_path / "share").mkdir()
+    assert str(tmp_path) in read_command(f"{tmp_path}/bin/python", [], []).mounts
+    (agent := tmp_path / "scripts" / "agent").parent.mkdir()
+    agent.touch(0o755)
+    mounts = read_command(str(agent), [], []).mounts
+    assert str(agent) in mounts and not {str(tmp_path), str(tmp_path / "share")} & set(mounts)

@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 
 _PARTS = ("bin", "lib", "lib64", "pyvenv.cfg")
-"""Of a Python or a virtual environment. The folder that holds them may be a home or a project, so it is never shown."""
+"""Of a Python or a virtual environment. The folder that holds them may be a home or a project, and so be private."""
+_OF_ENVIRONMENTS = {*_PARTS, "include", "share", "etc", "src", "man", "CACHEDIR.TAG", ".gitignore", ".lock"}
 
 
 def behind_shim(program: str) -> str:
@@ -46,5 +47,6 @@ def installation(program: Path) -> list[Path]:
     """A virtual environment and the Python that it was made from, a Python, or else the one file."""
     for folder in (program.parent.parent, program.resolve().parent.parent):
         if (folder / "pyvenv.cfg").exists():
-            return [*_parts(folder), *(path for hop in _made_from(folder) for path in _python_or_file(hop))]
+            own = [folder] if _OF_ENVIRONMENTS.issuperset(os.listdir(folder)) else _parts(folder)
+            return [*own, program.resolve(), *(path for hop in _made_from(folder) for path in _python_or_file(hop))]
     return _python_or_file(program.resolve())
