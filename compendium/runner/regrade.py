@@ -31,6 +31,8 @@ _BEFORE = ("sample", "status", "reward", "task_digest", "lowering_id", "binding"
 _NO_SUBMISSION = ("no_oracle", "no_transcript")
 _EPISODE_METRICS = ("tool_errors", "cut_results", "unsupported_commands")
 _LISTED = 20
+_A_TIME = 1 << 40
+"""A trainer numbers its samples by the clock, in nanoseconds."""
 _QUESTION_END = re.compile(r"[ \t\r]*$(?!\n[A-Z]\. )", re.MULTILINE)
 """A question that was cut short, or has lost its last option, is another question."""
 
@@ -74,20 +76,22 @@ class Transcripts:
 
     def __init__(self, spool: Spool) -> None:
         self._spool, self._places = spool, Index(spool.dataset).by_id
-        counts, digest = Counter[tuple[int, str]](), hashlib.sha256()
+        counts, digest, highest = Counter[tuple[int, str]](), hashlib.sha256(), 0
         for place, response in spool:
+            highest = max(highest, (response.stored or {}).get("sample", 0))
             counts[place, response.encoding] += 1
             digest.update(repr((place, response.encoding, response.content)).encode())
         used = {encoding for _, encoding in counts}
         self.encodings = [name for name in (*ENCODINGS.names(), SOURCE) if name in used]
         self.hash = digest.hexdigest()[:16]
-        self.samples, self.tasks = max(counts.values()), max(place for place, _ in counts) + 1
+        self._is_timed, self.tasks = highest >= _A_TIME, max(place for place, _ in counts) + 1
+        self.samples = max(*counts.values(), 0 if self._is_timed else highest + 1)
 
     def find(self, lowering: Lowering, sample: int) -> Response | None:
         found = [one for one in self._spool.of(self._places[lowering.task_id]) if one.encoding == lowering.encoding]
-        numbered = {(one.stored or {}).get("sample", at): one for at, one in enumerate(found)}
-        if max(numbered, default=0) >= self.samples:  # A trainer's are times, and an unfinished run's have gaps.
-            numbered = dict(enumerate(sorted(found, key=lambda one: (one.stored or {})["sample"])))
+        numbers = [(one.stored or {}).get("sample", at) for at, one in enumerate(found)]
+        places = sorted(range(len(found)), key=numbers.__getitem__)
+        numbered = {rank if self._is_timed else numbers[at]: found[at] for rank, at in enumerate(places)}
         return numbered.get(sample)
 
 

@@ -116,6 +116,14 @@ def test_a_task_that_cannot_be_lowered_does_not_hold_back_those_before_it(tmp_pa
     assert len(table(tmp_path / "run")) == 50
 
 
+def test_replay_keeps_the_numbers_of_samples_after_a_gap(tmp_path):
+    compendium.run(dataset := sums(tmp_path, 1), tmp_path / "run", agent="oracle", encoding="plain", samples=3)
+    (shard,) = (tmp_path / "run" / "results").iterdir()
+    pq.write_table(pq.read_table(shard, filters=[("sample", "!=", 1)]), shard)
+    compendium.run(dataset, tmp_path / "replay", transcripts=tmp_path / "run")
+    assert [(row["sample"], row["reward"]) for row in table(tmp_path / "replay")] == [(0, 1), (1, None), (2, 1)]
+
+
 def test_two_commands_cannot_write_one_run(serve, tmp_path):
     dataset = sums(tmp_path, 1)
 
