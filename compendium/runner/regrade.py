@@ -89,10 +89,10 @@ class Transcripts:
 
     def find(self, lowering: Lowering, sample: int) -> Response | None:
         found = [one for one in self._spool.of(self._places[lowering.task_id]) if one.encoding == lowering.encoding]
-        numbers = [(one.stored or {}).get("sample", at) for at, one in enumerate(found)]
-        places = sorted(range(len(found)), key=numbers.__getitem__)
-        numbered = {rank if self._is_timed else numbers[at]: found[at] for rank, at in enumerate(places)}
-        return numbered.get(sample)
+        if self._is_timed:
+            found.sort(key=lambda one: (one.stored or {})["sample"])
+            return found[sample] if sample < len(found) else None
+        return next((one for at, one in enumerate(found) if (one.stored or {}).get("sample", at) == sample), None)
 
 
 def is_run(given: Location) -> bool:
