@@ -45,18 +45,6 @@ def write(path, archives, solutions=None):
     return path
 
 
-if __name__ == "__main__":
-    write(
-        SOURCES / "tasktrove" / "tasks.parquet",
-        [
-            clean(f"Sort pea, fig and oat.{FOOTER}", mode="exact", expected=["fig", "oat", "pea"]),
-            clean("Describe a bed in XML, with a crop.", mode="xml-elements", required=["crop"]),
-            clean("Greet a visitor.", mode="judge", rubric="labels", label_scores={"warm": 1, "cold": 0}),
-            raw("Which is a root?\nA: Leek\nB: Parsnip", expected_answer="B", output_regex="Answer: (.)"),
-        ],
-    )
-
-
 def _header(kind=tarfile.REGTYPE, size=0, **fields):
     made = tarfile.TarInfo("a")
     made.type, made.size, made.pax_headers = kind, size, fields
@@ -96,3 +84,15 @@ DAMAGED = {
     "fields that overlap": _extended(b"2 " * 10_000 + b"=\n"),
     "many shared fields": tarfile.TarInfo.create_pax_global_header({f"k{n}": "" for n in range(99)}) + _header() + _END,
 }
+
+
+if __name__ == "__main__":
+    write(
+        SOURCES / "tasktrove" / "tasks.parquet",
+        [
+            clean(f"Sort pea, fig and oat.{FOOTER}", mode="exact", expected=["fig", "oat", "pea"]),
+            clean("Describe a bed in XML, with a crop.", mode="xml-elements", required=["crop"]),
+            clean("Greet a visitor.", mode="judge", rubric="labels", label_scores={"warm": 1, "cold": 0}),
+            raw("Which is a root?\nA: Leek\nB: Parsnip", expected_answer="B", output_regex="Answer: (.)"),
+        ],
+    )
