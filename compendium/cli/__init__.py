@@ -4,8 +4,6 @@ Nothing heavy is imported until a command runs.
 """
 
 import argparse
-import atexit
-import gc
 import json
 import os
 import sys
@@ -17,6 +15,7 @@ from typing import NoReturn
 import compendium
 from compendium.cli.output import printable
 from compendium.errors import CompendiumError
+from compendium.process import lasting_objects, own_this_process
 
 # A command's name, its file here, and its function in `compendium`.
 _COMMANDS = {
@@ -82,8 +81,10 @@ def _dispatch(argv: Sequence[str] | None) -> int:
         raise CompendiumError(f"unrecognized arguments: {' '.join(unknown)}. See `compendium {known.command} --help`.")
     arguments = vars(known)
     (file, function), as_json = _COMMANDS[arguments.pop("command")], arguments.pop("json", False)
+    with lasting_objects():
+        work = getattr(compendium, function)  # This imports its modules.
     with _ray_kept_off_stdout() if arguments.get("engine") == "ray" else nullcontext():
-        result = getattr(compendium, function)(*arguments.pop("each", ()), **arguments)
+        result = work(*arguments.pop("each", ()), **arguments)
     command = import_module(f"compendium.cli.{file}")
     if text := json.dumps(result, indent=2) if as_json else printable(command.describe(result)):
         print(text, flush=True)
@@ -92,9 +93,7 @@ def _dispatch(argv: Sequence[str] | None) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # The commands make many small records and few cycles, so frequent collections are wasted.
-    gc.set_threshold(50_000, 20, 100)
-    atexit.register(gc.freeze)  # Else Python searches every object for cycles, several times, as it exits.
+    own_this_process()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -18,6 +18,9 @@ class Coverage:
     def add(self, tags: Iterable[str]) -> None:
         self._sets[tuple(tags)] += 1
 
+    def merge(self, other: "Coverage") -> None:
+        self._sets.update(other._sets)
+
     def _values(self, tags: Sequence[str], namespace: str) -> set[str]:
         """A task counts for its subject's parents too."""
         own = (tag for tag in tags if tag.startswith(f"{namespace}:"))

@@ -28,6 +28,7 @@ from compendium.spec.private import Check, Origin, Private, VerifierSpec
 from compendium.spec.public import PublicTask, Requirements, Step, Workspace
 from compendium.spec.workspaces import oracle_calls, workspace_spec_of
 
+_SHORT = 100
 _ANY_STEP = Step(instructions=".", answer_kind="state")
 
 
@@ -53,9 +54,16 @@ def _part_with_function(part: Any, beside: DataFiles) -> Any:
     return part | {"kind": kind, "settings": settings}
 
 
+_short_verifier_spec = lru_cache(maxsize=8192)(VerifierSpec.of)
+"""Short golds come again and again in a corpus, and each is checked once."""
+
+
 def verifier_spec(kind: str, settings: Mapping[str, Any]) -> VerifierSpec:
     try:
-        return VerifierSpec.of(kind, **settings)
+        for value in settings.values():
+            if type(value) is not bool and (type(value) is not str or len(value) > _SHORT):
+                return VerifierSpec.of(kind, **settings)
+        return _short_verifier_spec(kind, **settings)
     except (ValueError, TypeError, RegistryError) as error:
         raise Rejected("unparseable_gold", clip(error, 300)) from None
 

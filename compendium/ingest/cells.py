@@ -55,6 +55,8 @@ def find_name(wanted: str, names: Iterable[str]) -> str | None:
 
 def lookup(value: Any, path: str) -> Any:
     """The cell at a column name or dotted path, or `MISSING`. A name applied to a list applies to each item."""
+    if type(value) is dict and path in value:
+        return value[path]
     value = structure(value)
     if isinstance(value, list):
         index, _, rest = path.partition(".")

@@ -6,7 +6,9 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import orjson
 
 from compendium import workers as pools
 from compendium.ingest.engine import Converter
@@ -16,7 +18,7 @@ from compendium.store.dataset import Stored, stored
 from compendium.store.location import Location, watching
 from compendium.workers import Workers
 
-Numbered = tuple[int, Row]
+Numbered = tuple[int, tuple[Any, ...]]
 _BATCH_ROWS, _BATCH_BYTES = 500, 4 << 20
 
 
@@ -24,37 +26,46 @@ class Made(NamedTuple):
     record: Stored
     asked: int = 0
     """A hash of what a spec asks."""
-    is_named: bool = False
-    """Whether a spec chose its own id, which another may choose too."""
 
 
-def _batches(rows: Iterator[Numbered]) -> Iterator[list[Numbered]]:
-    batch, size = [], 0
-    for numbered in rows:
-        batch.append(numbered)
-        size += len(numbered[1].text) + sum(len(cell) for cell in numbered[1].data.values() if isinstance(cell, bytes))
+def _batches(rows: Iterator[Row]) -> Iterator[list[Numbered]]:
+    batch: list[Numbered] = []
+    size = 0
+    for number, row in enumerate(rows):
+        batch.append((number, tuple(row)))
+        size += len(row.text)
+        if bytes in map(type, row.data.values()):
+            size += sum(len(cell) for cell in row.data.values() if isinstance(cell, bytes))
         if len(batch) == _BATCH_ROWS or size > _BATCH_BYTES:
             yield batch
-            batch, size = [], 0
-    yield from [batch] * bool(batch)
+            batch = []
+            size = 0
+    if batch:
+        yield batch
 
 
 @dataclass(frozen=True)
 class _Convert:
+    """Converts a batch. Rows and records travel as plain tuples, which are pickled several times faster."""
+
     convert: Converter
 
-    def _made(self, record: TaskSpec | Rejection) -> Made:
-        if isinstance(record, Rejection):
-            return Made(stored(record))
-        asked = record.__pydantic_serializer__.to_json(record, include={"steps", "requirements"})
+    def _made(self, record: TaskSpec | Rejection) -> tuple[Any, ...]:
+        """Return the fields of `Stored`, a hash of what a spec asks, and whether it chose its own id."""
+        kept = stored(record)
+        if kept.is_rejection:
+            return *kept, 0, False
+        assert isinstance(record, TaskSpec)
+        asked = orjson.dumps((record.steps, record.requirements), vars)
         is_numbered = record.id.endswith(f"-{record.source.row or 0:06d}")
         is_named = self.convert.importer.recipe.builder == "harbor" or not is_numbered
-        return Made(stored(record), int.from_bytes(hashlib.blake2b(asked, digest_size=7).digest()), is_named)
+        return *kept, int.from_bytes(hashlib.blake2b(asked, digest_size=7).digest()), is_named
 
-    def __call__(self, batch: list[Numbered]) -> tuple[list[Made], list[str], set[Location]]:
-        """With the readers' notes, and the places that they read, which a build depends on."""
+    def __call__(self, batch: list[Numbered]) -> tuple[list[tuple[Any, ...]], list[str], set[Location]]:
+        """Return the records, the readers' notes, and the places that they read, which a build depends on."""
         with watching() as seen:
-            return [self._made(self.convert(row)) for row in batch], self.convert.file.notes, seen
+            made = [self._made(self.convert(number, Row._make(row))) for number, row in batch]
+        return made, self.convert.file.notes, seen
 
 
 def _as_duplicate(convert: Converter, number: int, spec: Stored) -> Made:
@@ -68,7 +79,7 @@ def _as_duplicate(convert: Converter, number: int, spec: Stored) -> Made:
 def converted(convert: Converter, limit: int | None, names: set[str], engine: str) -> Generator[Made, None, None]:
     """`names` has the ids that earlier tasks chose for themselves, and gets those of this file."""
     file, job, number = convert.file, _Convert(convert), 0
-    batches = _batches(islice(enumerate(convert.importer.rows(file)), limit))
+    batches = _batches(islice(convert.importer.rows(file), limit))
     # A file's length is not known, so workers start once it has shown itself long. A builder's rows take longer each.
     here = 0 if engine == "ray" else pools.WORTH_WORKERS // _BATCH_ROWS // (5 if convert.importer.recipe.builder else 1)
     with closing(Workers.of(engine, None, file.place, convert.importer.data).map(job, batches)) as elsewhere:
@@ -77,7 +88,12 @@ def converted(convert: Converter, limit: int | None, names: set[str], engine: st
             for place in seen:
                 place.note_as_read()
             for made in batch:
-                is_taken = not made.record.is_rejection and made.record.name in names
-                names.update([made.record.name] * made.is_named)
-                yield _as_duplicate(convert, number, made.record) if is_taken else made
+                record = Stored(*made[:-2])
+                asked, is_named = made[-2:]
+                if record.name in names and not record.is_rejection:
+                    yield _as_duplicate(convert, number, record)
+                else:
+                    yield Made(record, asked)
+                if is_named:
+                    names.add(record.name)
                 number += 1

@@ -168,7 +168,7 @@ class Importer:
         else:
             oracle, settings = golds.read(kind, _value(recipe.answer, variables), options, row)
             verifier = verifier_spec(kind, settings | self._row_tolerance(kind, variables))
-        files = tuple(File(path=path, text=_value(text, variables)) for path, text in recipe.files.items())
+        files = _files(recipe.files, variables) if recipe.files else ()
         try_out(verifier, oracle, files, kind)
         rule = _source_rule(recipe.source_rule, variables, self.functions) if recipe.source_rule else None
         messages = earlier
@@ -213,12 +213,16 @@ class Importer:
             raise
         except ValueError as error:
             raise Rejected("malformed_row", f"the prompt {error}") from None
+        if not (turns or self.recipe.messages):
+            return text, ()
         given = structure(_value(self.recipe.messages, variables)) or ()
         if not isinstance(given, list | tuple):
             raise Rejected("malformed_row", "the messages are not a list")
         return text, tuple(map(StoredTurn.model_validate, (*given, *turns)))
 
     def _tags(self, variables: Mapping[str, Any]) -> tuple[str, ...]:
+        if not self.recipe.row_tags:
+            return self.recipe.tags
         values = ((name, slug(_text("tag", value, variables))) for name, value in self.recipe.row_tags.items())
         return (*self.recipe.tags, *(f"{name}:{value}" for name, value in values if value))
 
@@ -241,8 +245,8 @@ class Converter:
         golds = GoldReader(file, lambda: importer.gold_column(file), importer.decimal, importer.gold_form)
         return golds, DataFiles(file, importer.data)
 
-    def __call__(self, numbered: tuple[int, Row]) -> TaskSpec | Rejection:
-        source, row = Source(**self.origin, row=numbered[0]), numbered[1]
+    def __call__(self, number: int, row: Row) -> TaskSpec | Rejection:
+        source = Source(**self.origin, row=number)
         if self.importer.recipe.bulky:
             row = abridged(row)
         try:
@@ -259,6 +263,10 @@ class Converter:
         except CompendiumError as error:
             is_placed = str(error).startswith(str(self.file))
             raise (error if is_placed else CompendiumError(f"{self.file}, {row.where}: {error}")) from None
+
+
+def _files(expressions: Mapping[str, str], variables: Mapping[str, Any]) -> tuple[File, ...]:
+    return tuple(File(path=path, text=_value(text, variables)) for path, text in expressions.items())
 
 
 def _with_options(prompt: str, options: Options | None) -> str:
@@ -303,12 +311,14 @@ def _described(recipe: VerifierRecipe, variables: Mapping[str, Any], functions: 
             return {"kind": "python", "settings": with_arguments(functions[recipe.kind], settings)}
         except NotWhole as error:
             raise Rejected("unparseable_gold", f"{recipe.kind}: {error}") from None
+    if not recipe.parts:
+        return {"kind": recipe.kind, "settings": settings}
     parts = [
         part.model_dump(include={"name", "weight", "gate"}, exclude_defaults=True)
         | _described(part, variables, functions)
         for part in recipe.parts
     ]
-    return {"kind": recipe.kind, "settings": settings | {"parts": parts} if parts else settings}
+    return {"kind": recipe.kind, "settings": settings | {"parts": parts}}
 
 
 def _verifier(recipe: VerifierRecipe, variables: Mapping[str, Any], functions: Mapping[str, Any]) -> VerifierSpec:

@@ -2,11 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
-from functools import cache
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, lru_cache
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, meta
+from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta
+from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from compendium.grading.encodings.boxed import last_box
@@ -23,8 +25,11 @@ class _Environment(ImmutableSandboxedEnvironment):
         return super().getattr(obj, attribute)
 
 
+_pattern = lru_cache(maxsize=256)(re.compile)
+
+
 def _extract(text: Any, pattern: str) -> str | None:
-    found = re.search(pattern, cell_text(text))
+    found = _pattern(pattern).search(cell_text(text))
     return None if found is None else found[1 if found.re.groups else 0]
 
 
@@ -69,19 +74,29 @@ def names_in(expression: str) -> set[str]:
 
 
 @cache
-def _compiled(expression: str) -> Template:
-    """Return a template that sets `result`. What `compile_expression` returns takes most of its time to start."""
+def _compiled(expression: str) -> Callable[[Context], Iterator[str]]:
+    """Return a function that sets `result`. What `compile_expression` returns takes most of its time to start."""
     _ENVIRONMENT.compile_expression(expression)  # It refuses anything but one expression.
-    return _ENVIRONMENT.from_string(f"{{% set result = ({expression}) %}}")
+    return _ENVIRONMENT.from_string(f"{{% set result = ({expression}) %}}").root_render_func
+
+
+class _Reused(threading.local):
+    """Each thread has one context, as a new one takes longer to make than most expressions take to run."""
+
+    def __init__(self) -> None:
+        self.context = Context(_ENVIRONMENT, {}, None, {})
+
+
+_REUSED = _Reused()
 
 
 def evaluate(expression: str, variables: Mapping[str, Any]) -> Any:
     if expression in variables:
         return variables[expression]
-    template = _compiled(expression)
-    context = template.new_context({**_ENVIRONMENT.globals, **variables}, shared=True)
-    list(template.root_render_func(context))
-    value = context.vars["result"]
+    context = _REUSED.context
+    context.parent = {**_ENVIRONMENT.globals, **variables}
+    next(_compiled(expression)(context), None)
+    value = context.vars.pop("result")
     if isinstance(value, Undefined):
         value._fail_with_undefined_error()
     return value

@@ -45,10 +45,11 @@ class GoldReader:
 
     def read(self, kind: str, cell: Any, options: Options | None, row: Row) -> Gold:
         try:
-            golds = [cell_text(item) for item in (cell if isinstance(cell, list) else [cell])]
+            golds = list(dict.fromkeys(map(cell_text, cell))) if isinstance(cell, list) else [cell_text(cell)]
         except ValueError as error:
             raise Rejected("unparseable_gold", f"the answer {error}") from None
-        golds = list(dict.fromkeys(filter(None, golds)))
+        if "" in golds:
+            golds.remove("")
         if not golds:
             raise Rejected("missing_gold", "the answer is empty")
         gold, *others = golds

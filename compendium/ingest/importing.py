@@ -248,7 +248,7 @@ class _Tally:
 
     def add(self, made: Made) -> None:
         self.rows += 1
-        record, asked, _ = made
+        record, asked = made
         if record.is_rejection:
             self.examples.setdefault(record.name, record.about)
             return

@@ -94,7 +94,7 @@ def _sampled(
     for offset, (file, row) in picked.items():
         origin = provenance.origin(file, label) | {"file": None}
         reader = provenance.with_known_tags(engine, origin)
-        yield via, Converter(reader, replace(file, rows=together), slug(label)[-100:], origin)((offset, row))
+        yield via, Converter(reader, replace(file, rows=together), slug(label)[-100:], origin)(offset, row)
 
 
 def _entry(via: str, record: TaskSpec | Rejection) -> dict[str, Any]:

@@ -59,6 +59,7 @@ _SHORTEST_IDLE_CUT = 0.25
 _COSTLY_SECONDS, _MOST_COSTLY_TRIES = 30, 3
 _ROUNDS_BEFORE_A_PROBE, _MOST_OUTAGES = 4, 10
 _QUICK_SECONDS, _PROBE_SECONDS = 10, 120
+_LEARNT = ("reached", "_form", "_best_form", "_has_streamed", "_timeouts", "_longest_whole", "_quickest")
 
 
 class _Form(IntEnum):
@@ -147,6 +148,15 @@ class Endpoint:
 
     def _allow_silence(self, seconds: float) -> None:
         self._timeouts = aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=seconds)
+
+    def learnt(self) -> dict[str, Any]:
+        """Return what its replies have shown of the server."""
+        return {"worked": self.health.worked} | {name: getattr(self, name) for name in _LEARNT}
+
+    def learn(self, learnt: Mapping[str, Any]) -> None:
+        self.health.worked = learnt["worked"]
+        for name in _LEARNT:
+            setattr(self, name, learnt[name])
 
     def failing(self) -> dict[str, str]:
         """Return the replicas that are being passed over, with the reasons."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from yarl import URL
 
@@ -24,6 +24,14 @@ _ABOUT_THE_LIMIT = re.compile(
 )
 
 
+class Learnt(NamedTuple):
+    """What a model's replies have shown so far, for another process that is to read its replies alike."""
+
+    quirks: frozenset[str]
+    thinking: Thinking
+    endpoint: dict[str, Any]
+
+
 @dataclass(frozen=True)
 class Model:
     endpoint: Endpoint
@@ -34,6 +42,14 @@ class Model:
     """Learnt from refusals: such as that a server takes only `max_completion_tokens`, or no earlier reasoning."""
     thinking: Thinking = field(default_factory=Thinking)
     prompt_format: str = completions.FORMAT
+
+    def learnt(self) -> Learnt:
+        return Learnt(frozenset(self.quirks), self.thinking, self.endpoint.learnt())
+
+    def learn(self, learnt: Learnt) -> None:
+        self.quirks.update(learnt.quirks)
+        self.thinking.learn(learnt.thinking)
+        self.endpoint.learn(learnt.endpoint)
 
     def request(self, messages: list[Message], tools: list[Any], options: Mapping[str, Any]) -> dict[str, Any]:
         if self.api == "completions":

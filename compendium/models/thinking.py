@@ -101,6 +101,9 @@ class Thinking:
     def __init__(self) -> None:
         self._latest = deque[_Shape](maxlen=_REMEMBERED)
 
+    def learn(self, other: "Thinking") -> None:
+        self._latest.extend(other._latest)
+
     def restore(self, turns: Sequence[Turn]) -> list[Message]:
         """Return the messages, with the opening tag put back in each that is unfinished reasoning."""
         shapes = list(map(_shape, turns))

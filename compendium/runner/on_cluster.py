@@ -2,17 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from compendium.compiler.lowering import Compiler
 from compendium.errors import CompendiumError
 from compendium.runner.engines import LocalEngine
 from compendium.runner.plan import Plan, Span
-from compendium.runner.scheduler import Budget, Ended, attempt_all, checked
+from compendium.runner.scheduler import Budget, Ended, Scheduler, Take, checked
 from compendium.runtime.launch import Launch
 from compendium.runtime.needs import Needs
 from compendium.runtime.runtime import Runtime
@@ -68,7 +67,7 @@ class _Job:
             remaining = self.plan.attempts_in(checked(self.plan, self._engine, batch.span, self.places))
             with self._engine.started(self.plan.compiler, self.needs):
                 time.sleep(batch.delay)
-                attempt_all(self._engine, remaining, self.concurrency, batch.budget, ended.append)
+                Scheduler(self._engine, remaining, self.concurrency, batch.budget, ended.extend).attempt_all()
         except CompendiumError as error:
             refusal = error
         done = bytearray(batch.span.done)
@@ -88,11 +87,7 @@ class ClusterScheduler:
         self._concurrency = runtime.concurrency // self._workers.count
         if launch.requests_per_minute:
             launch = replace(launch, requests_per_minute=launch.requests_per_minute / self._workers.count)
-        # The plan's own compiler is bound to this process's sandboxes.
-        own = plan.compiler
-        compiler = Compiler(own.encodings, own.words.table, varying=own.varying, protocol=own.protocol)
-        portable = Plan(plan.dataset, compiler, plan.samples, plan.limit)
-        self._job = _Job(runtime, launch, portable, needs, places, self._concurrency)
+        self._job = _Job(runtime, launch, plan.portable(), needs, places, self._concurrency)
         self._size = 4 * self._concurrency
         self._has_worked = False
         self._refusal: CompendiumError | None = None
@@ -101,25 +96,23 @@ class ClusterScheduler:
         budget, count = self._budget, self._workers.count
         due = 0.0
         for span in spans:
-            first = span.done.find(0)
-            while first >= 0 and budget.is_left and not self._refusal:
-                end = first + self._size
-                done = (b"\1" * first + span.done[first:end]).ljust(len(span.done), b"\1")
+            for piece in span.slices(lambda: self._size):
+                if self._refusal or not budget.is_left:
+                    return
                 now = time.monotonic()
                 due = max(due + budget.gap, now)
-                yield _Batch(span._replace(done=done), budget.share(count), due - now, self._has_worked)
-                first = span.done.find(0, end)
+                yield _Batch(piece, budget.share(count), due - now, self._has_worked)
 
-    def _record(self, outcome: _Outcome, take: Callable[[Ended], None]) -> None:
+    def _record(self, outcome: _Outcome, take: Take) -> None:
         for attempt in outcome.ended:
             self._budget.spend(attempt)
-            take(attempt)
             self._has_worked = self._has_worked or attempt.tokens > 0
+        take(outcome.ended)
         self._refusal = self._refusal or outcome.refusal
         if outcome.seconds < _BATCH_SECONDS / 2 and len(outcome.ended) >= self._size:
             self._size = min(2 * self._size, max(_MOST_IN_A_BATCH, 4 * self._concurrency))
 
-    def attempt_all(self, spans: list[Span], take: Callable[[Ended], None]) -> None:
+    def attempt_all(self, spans: list[Span], take: Take) -> None:
         left = sum(span.done.count(0) for span in spans)
         self._size = min(self._size, math.ceil(left / self._workers.count))
         while spans:

@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 from compendium.compiler.lowering import Compiler, nothing_to_lower
 from compendium.errors import CompendiumError
+from compendium.process import lasting_objects
 from compendium.runtime.needs import Needs
 from compendium.spec.lowering import Lowering
 from compendium.spec.task import TaskSpec
 from compendium.store.dataset import Dataset, Part
 
 _AT_A_TIME = 64
+_Task = tuple[TaskSpec, str, list[str]]
+"""A spec, its digest and its encodings."""
 
 
 class Planned(NamedTuple):
@@ -40,6 +43,20 @@ class Span(NamedTuple):
     done: bytes
     """From there on, a non-zero byte for each attempt that is not to be made."""
 
+    def positions(self) -> Iterator[int]:
+        """Yield the positions of the attempts that are to be made."""
+        at = -1
+        while (at := self.done.find(0, at + 1)) >= 0:
+            yield self.start + at
+
+    def slices(self, size: Callable[[], int]) -> Iterator["Span"]:
+        """Yield spans that share out its attempts. `size` is asked for the most that the next one may have."""
+        first = self.done.find(0)
+        while first >= 0:
+            end = first + size()
+            yield self._replace(done=(b"\1" * first + self.done[first:end]).ljust(len(self.done), b"\1"))
+            first = self.done.find(0, end)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -47,20 +64,26 @@ class Plan:
     compiler: Compiler
     samples: int
     limit: int | None
-    _held: dict[Part, list[tuple[TaskSpec, list[str]]]] = field(default_factory=dict)
+    _held: dict[Part, list[_Task]] = field(default_factory=dict)
     """The plan is gone through twice. A dataset of one shard is small enough to be read once and held."""
+
+    def portable(self) -> "Plan":
+        """Return the plan for another process. This one's compiler is bound to this process's sandboxes."""
+        own = self.compiler
+        compiler = Compiler(own.encodings, own.words.table, varying=own.varying, protocol=own.protocol)
+        return Plan(self.dataset, compiler, self.samples, self.limit)
 
     @cached_property
     def _parts(self) -> list[Part]:
         return [part for part in self.dataset.parts() if part.first < (self.limit or part.first + 1)]
 
-    def _tasks(self, part: Part, skipped: Counter[str] | None = None) -> list[tuple[TaskSpec, list[str]]]:
-        """Return the part's specs, each with its encodings."""
+    def _tasks(self, part: Part, skipped: Counter[str] | None = None) -> list[_Task]:
         if part not in self._held:
             if next(iter(self._held), part).shard != part.shard or len(self.dataset.shards("specs")) > 1:
                 self._held.clear()
-            specs = islice(self.dataset.specs_in(part), self.limit and self.limit - part.first)
-            self._held[part] = [(spec, self.compiler.encodings_of(spec, skipped)) for spec in specs]
+            with lasting_objects():
+                specs = islice(self.dataset.with_digests(part), self.limit and self.limit - part.first)
+                self._held[part] = [(spec, digest, self.compiler.encodings_of(spec, skipped)) for spec, digest in specs]
         return self._held[part]
 
     def survey(self, check: Callable[[TaskSpec], None]) -> Survey:
@@ -70,8 +93,8 @@ class Plan:
         needs = Needs()
         for part in self._parts:
             tasks = self._tasks(part, skipped)
-            by_part.append(self.samples * sum(len(encodings) for _, encodings in tasks))
-            for spec, encodings in (task for task in tasks if task[1]):
+            by_part.append(self.samples * sum(len(encodings) for _, _, encodings in tasks))
+            for spec, _, encodings in (task for task in tasks if task[2]):
                 check(spec)
                 needs.add_tools(spec)
                 for encoding in encodings:
@@ -85,8 +108,7 @@ class Plan:
         """Yield each lowering, with the position of its first sample."""
         position = 0
         for part in self._parts:
-            for spec, encodings in self._tasks(part):
-                digest = spec.digest
+            for spec, digest, encodings in self._tasks(part):
                 for encoding in encodings:
                     yield position, spec, self.compiler.lower(spec, encoding, digest)
                     position += self.samples
@@ -101,13 +123,13 @@ class Plan:
 
     def specs_in(self, span: Span) -> Iterator[TaskSpec]:
         """Yield the specs that have an attempt left."""
-        return (spec for spec, _, _ in self._left(span))
+        return (task[0] for task, _ in self._left(span))
 
-    def _left(self, span: Span) -> Iterator[tuple[TaskSpec, list[str], int]]:
+    def _left(self, span: Span) -> Iterator[tuple[_Task, int]]:
         at = 0
-        for spec, encodings in self._tasks(span.part):
-            if span.done.find(0, at, end := at + len(encodings) * self.samples) >= 0:
-                yield spec, encodings, at
+        for task in self._tasks(span.part):
+            if span.done.find(0, at, end := at + len(task[2]) * self.samples) >= 0:
+                yield task, at
             at = end
 
     def attempts_in(self, span: Span) -> Iterator[Planned]:
@@ -126,8 +148,7 @@ class Plan:
         yield from several
 
     def _attempts_in(self, span: Span) -> Iterator[Planned]:
-        for spec, encodings, start in self._left(span):
-            digest = spec.digest
+        for (spec, digest, encodings), start in self._left(span):
             for number, encoding in enumerate(encodings):
                 lowering = self.compiler.lower(spec, encoding, digest)
                 first = start + number * self.samples

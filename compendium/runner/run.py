@@ -24,12 +24,13 @@ from compendium.runner.engines import OUTSIDE_ENGINES, Engine, LocalEngine
 from compendium.runner.groups import add_group_rewards
 from compendium.runner.groups import group_reward as group_rule
 from compendium.runner.on_cluster import ClusterScheduler
+from compendium.runner.on_cores import CoreScheduler, process_count
 from compendium.runner.plan import Plan
 from compendium.runner.public_files import public_files_of
 from compendium.runner.regrade import transcripts_in
 from compendium.runner.replan import replan
 from compendium.runner.resume import FUNCTION_HASH, draw_as_started, needs_new_plan, recover, run_folder, tokens_spent
-from compendium.runner.scheduler import Budget, Ended, attempt_all, check_places, checked
+from compendium.runner.scheduler import Budget, Ended, Scheduler, check_places, checked
 from compendium.runner.spending import Spending
 from compendium.runner.tally import Tally
 from compendium.runtime.launch import Launch
@@ -267,18 +268,19 @@ def _attempt_left(
         hopeless = math.inf if resumed else _hopeless_after(runtime, launch, plan.samples, len(done))
         with progress_bar(progress, "attempts", len(done), resumed, tally) as bar:
 
-            def take(ended: Ended) -> None:
+            def take(batch: list[Ended]) -> None:
                 nonlocal hopeless
-                results.append(ended.row)
-                tally.add(ended.status, ended.reward, ended.stop_reason, ended.detail)
-                if spending and ended.charge:
-                    spending.add(ended.charge)
-                bar.update()
-                if ended.status != Status.INFRA_ERROR:
-                    hopeless = math.inf
-                elif hopeless <= tally.statuses.total() < len(done):
+                results.extend([ended.row for ended in batch])
+                for ended in batch:
+                    tally.add(ended.status, ended.reward, ended.stop_reason, ended.detail)
+                    if spending and ended.charge:
+                        spending.add(ended.charge)
+                    if ended.status != Status.INFRA_ERROR:
+                        hopeless = math.inf
+                bar.update(len(batch))
+                if hopeless < math.inf and batch and hopeless <= tally.statuses.total() < len(done):
                     raise CompendiumError(
-                        f"The first {tally.statuses.total():,} attempts all failed ({ended.detail}). "
+                        f"The first {tally.statuses.total():,} attempts all failed ({batch[-1].detail}). "
                         "Mend that and run again, or give --retries 0 to record every fault."
                     )
 
@@ -287,8 +289,13 @@ def _attempt_left(
             elif resumed < len(done):
                 if not is_surveyed:
                     spans = (checked(plan, engine, span, places) for span in spans)
-                first = next(spans)  # Its tasks are checked before the engine starts.
-                remaining = chain.from_iterable(map(plan.attempts_in, chain([first], spans)))
+                spans = chain([next(spans)], spans)  # The first one's tasks are checked before the engine starts.
+                left = len(done) - resumed
+                count = process_count(runtime, launch, plan, needs, places, budget)
                 with engine.started(plan.compiler, needs):
-                    attempt_all(engine, remaining, min(runtime.concurrency, len(done) - resumed), budget, take)
+                    if count > 1:
+                        CoreScheduler(engine, launch, plan, needs, budget, count).attempt_all(spans, left, take)
+                    else:
+                        remaining = chain.from_iterable(map(plan.attempts_in, spans))
+                        Scheduler(engine, remaining, min(runtime.concurrency, left), budget, take).attempt_all()
     return tally, resumed

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from compendium.environments.pool import SIMULATOR
 from compendium.errors import CompendiumError
+from compendium.grading.verdict import Verdict
 from compendium.models.prices import Prices
 from compendium.runner.engines import Engine
 from compendium.runner.plan import Plan, Planned, Span
 from compendium.runner.spending import Charge, charge_of
 from compendium.spec.attempt import Attempt
-from compendium.spec.lowering import BINDINGS
+from compendium.spec.lowering import BINDINGS, Lowering
 from compendium.store.results import result_row
 from compendium.workers.loop import in_parallel
 
@@ -35,6 +36,9 @@ class Ended(NamedTuple):
     """None if the run has no prices."""
 
 
+Take = Callable[[list[Ended]], None]
+
+
 @dataclass
 class Budget:
     """No attempt starts once the tokens or the money are spent. Those under way are finished."""
@@ -48,6 +52,10 @@ class Budget:
     @property
     def is_left(self) -> bool:
         return self.tokens > 0 and self.money > _ROUNDING
+
+    @property
+    def is_limited(self) -> bool:
+        return min(self.tokens, self.money) < math.inf
 
     def share(self, count: int) -> "Budget":
         """Return the budget of one of `count` workers. Rounding must not leave each with nothing while some is left."""
@@ -86,47 +94,75 @@ def checked(plan: Plan, engine: Engine, span: Span, places: list[str]) -> Span:
     return span
 
 
-def attempt_all(
-    engine: Engine, remaining: Iterator[Planned], concurrency: int, budget: Budget, take: Callable[[Ended], None]
-) -> None:
-    """Make the attempts, and hand each to `take`. All workers draw from one plan, so a slow one holds up no other."""
-    runtime = engine.runtime
-    is_paced = budget.gap and min(budget.tokens, budget.money) < math.inf
-    turn = asyncio.Lock()
-    due = 0.0
+class Scheduler:
+    """Makes attempts, and hands them to `take`. All workers draw from one plan, so a slow one holds up no other."""
 
-    def draw() -> Planned | None:
-        return next(remaining, None) if budget.is_left and not runtime.refusal else None
+    def __init__(self, engine: Engine, remaining: Iterator[Planned], most: int, budget: Budget, take: Take) -> None:
+        self.most = most
+        """How many attempts may be under way. If it is lowered, the spare workers end after their attempts."""
+        self.running = 0
+        self._engine = engine
+        self._remaining = remaining
+        self._budget = budget
+        self._take = take
+        self._ended: list[Ended] = []
+        self._turn = asyncio.Lock()
+        self._due = 0.0
 
-    async def draw_in_turn() -> Planned | None:
+    def _draw(self) -> Planned | None:
+        if self.running > self.most or not self._budget.is_left or self._engine.runtime.refusal:
+            return None
+        return next(self._remaining, None)
+
+    async def _draw_in_turn(self) -> Planned | None:
         """Wait before drawing, as an attempt that waited behind the limit per minute would overspend the budget."""
-        nonlocal due
-        async with turn:
-            await asyncio.sleep(due - time.monotonic())
-            if planned := draw():
-                due = time.monotonic() + budget.gap
+        async with self._turn:
+            await asyncio.sleep(self._due - time.monotonic())
+            if planned := self._draw():
+                self._due = time.monotonic() + self._budget.gap
             return planned
 
-    async def work() -> None:
-        while planned := await draw_in_turn() if is_paced else draw():
-            lowering, attempt, verdict = await engine.attempt(planned)
-            row = result_row(planned.position, lowering, planned.spec.source, planned.sample, attempt, verdict)
-            tokens = _tokens(attempt)
-            charge = charge_of(budget.prices, attempt) if budget.prices else None
-            ended = Ended(
-                row,
-                verdict.status,
-                verdict.reward,
-                attempt.stop_reason,
-                verdict.detail,
-                tokens,
-                planned.position,
-                charge,
-            )
-            budget.spend(ended)
-            take(ended)
-            await asyncio.sleep(0)  # The other graded attempts are kept first, and the next requests then go together.
+    def _keep(self, planned: Planned, lowering: Lowering, attempt: Attempt, verdict: Verdict) -> None:
+        position, spec, _, sample = planned
+        budget = self._budget
+        ended = Ended(
+            result_row(position, lowering, spec.source, sample, attempt, verdict),
+            verdict.status,
+            verdict.reward,
+            attempt.stop_reason,
+            verdict.detail,
+            _tokens(attempt),
+            position,
+            charge_of(budget.prices, attempt) if budget.prices else None,
+        )
+        budget.spend(ended)
+        self._ended.append(ended)
 
-    runtime.loop.run(in_parallel(work, concurrency))
-    if runtime.refusal:
-        raise runtime.refusal
+    def _hand_over(self) -> None:
+        if ended := self._ended:
+            self._ended = []
+            self._take(ended)
+
+    async def _work(self) -> None:
+        is_paced = self._budget.gap and self._budget.is_limited
+        try:
+            while planned := await self._draw_in_turn() if is_paced else self._draw():
+                # No name holds the outcome, which may be large, while the next attempt waits for its reply.
+                self._keep(planned, *await self._engine.attempt(planned))
+                try:
+                    await asyncio.sleep(0)  # Attempts that end together are written together.
+                finally:
+                    self._hand_over()
+        finally:
+            self.running -= 1
+
+    async def work(self) -> None:
+        """Start workers up to the limit, and wait until they find nothing more to draw."""
+        count = self.most - self.running
+        self.running = self.most
+        await in_parallel(self._work, count)
+        if refusal := self._engine.runtime.refusal:
+            raise refusal
+
+    def attempt_all(self) -> None:
+        self._engine.runtime.loop.run(self.work())

@@ -2,8 +2,10 @@
 
 import hashlib
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self, get_args
 
+import orjson
 from pydantic import AfterValidator, Field, computed_field, model_validator
 
 from compendium.errors import clip
@@ -16,7 +18,7 @@ from compendium.spec.files import File, encoded
 from compendium.spec.live import Live
 from compendium.spec.private import Private, SourceRule, VerifierSpec
 from compendium.spec.public import PublicTask, Requirements, Step, Workspace
-from compendium.spec.record import Record, canonical_json
+from compendium.spec.record import Record, canonical_json, quick_canonical_json, without_defaults
 from compendium.spec.tags import spec_tags
 from compendium.spec.workspaces import oracle_calls, oracle_commands, tree_of, workspace_spec_of
 
@@ -37,6 +39,7 @@ Reason = Literal[
     "duplicate",
     "unsupported_environment",
 ]
+_NO_REQUIREMENTS = Requirements()
 
 
 class Source(Record):
@@ -89,10 +92,10 @@ class TaskSpec(Record):
     id: TaskId
     source: Source
     steps: Annotated[tuple[Step, ...], Field(min_length=1)]
-    requirements: Requirements = Requirements()
+    requirements: Requirements = _NO_REQUIREMENTS
     success: Success = "mean"
     """How the steps' rewards combine. The two that end in `_taken` leave out the steps behind a missed gate."""
-    tags: Annotated[tuple[str, ...], AfterValidator(spec_tags)] = ()
+    tags: Annotated[tuple[str, ...], AfterValidator(lru_cache(maxsize=1024)(spec_tags))] = ()
     labels: tuple[Labels, ...] = ()
     pass_rates: tuple[PassRate, ...] = ()
     seal: Seal | None = None
@@ -105,7 +108,27 @@ class TaskSpec(Record):
 
         The copy of the source row is left out too, so that one task has one digest however its file was saved.
         """
-        return digest_of(meaning_of(self))
+        return hashlib.sha256(canonical_json(self._meaning(without_defaults(self.private)))).hexdigest()
+
+    def _meaning(self, private: dict[str, Any]) -> dict[str, Any]:
+        private.pop("row", None)
+        private.pop("origin", None)
+        meaning: dict[str, Any] = {"steps": self.steps, "private": private}
+        if self.requirements is not _NO_REQUIREMENTS and self.requirements != _NO_REQUIREMENTS:
+            meaning["requirements"] = self.requirements
+        if self.success != "mean":
+            meaning["success"] = self.success
+        return meaning
+
+    def private_json_and_digest(self) -> tuple[str, str]:
+        """Return what a dataset stores. The checks are most of both, and are encoded once."""
+        private = without_defaults(self.private)
+        try:
+            private["checks"] = orjson.Fragment(quick_canonical_json(private["checks"]))
+            text = quick_canonical_json(private).decode()
+            return text, hashlib.sha256(quick_canonical_json(self._meaning(private))).hexdigest()
+        except orjson.JSONEncodeError:
+            return canonical_json(self.private).decode(), self.digest
 
     @model_validator(mode="before")
     @classmethod
@@ -213,26 +236,15 @@ class TaskSpec(Record):
 
     def files(self) -> Iterator[File]:
         """Yield every file that it has, public or private."""
-        for step, check in zip(self.steps, self.private.checks, strict=True):
+        private = self.private
+        for step, check in zip(self.steps, private.checks, strict=True):
             yield from (*step.files, *step.images, *check.files)
-        yield from self.requirements.workspace.build_context if self.requirements.workspace else ()
-        yield from (file for seed in self.private.seeds.values() for file in seed.files)
-        yield from self.private.origin.files if self.private.origin else ()
-
-
-_MEANING = {"steps", "requirements", "success", "private"}
-
-
-def meaning_of(spec: TaskSpec) -> dict[str, Any]:
-    found: dict[str, Any] = spec.__pydantic_serializer__.to_python(spec, include=_MEANING, exclude_defaults=True)
-    return found
-
-
-def digest_of(meaning: dict[str, Any]) -> str:
-    """Return the digest of a spec's `meaning`, from which it removes the source row and files."""
-    meaning["private"].pop("row", None)
-    meaning["private"].pop("origin", None)
-    return hashlib.sha256(canonical_json(meaning)).hexdigest()
+        if workspace := self.requirements.workspace:
+            yield from workspace.build_context
+        for seed in private.seeds.values():
+            yield from seed.files
+        if private.origin:
+            yield from private.origin.files
 
 
 class Rejection(Record):

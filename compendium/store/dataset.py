@@ -4,8 +4,8 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import orjson
@@ -17,9 +17,9 @@ from compendium.spec import blobs
 from compendium.spec.lowering import split_id
 from compendium.spec.portable import large_files
 from compendium.spec.private import Private
-from compendium.spec.record import canonical_json
-from compendium.spec.task import Rejection, TaskSpec, digest_of, meaning_of
+from compendium.spec.task import Rejection, TaskSpec
 from compendium.spec.withheld import no_private_part
+from compendium.store.inventory import short_hash
 from compendium.store.lean import lean_rows
 from compendium.store.location import Location, PathLike
 from compendium.store.manifest import (
@@ -32,17 +32,19 @@ from compendium.store.manifest import (
     write_manifest,
 )
 from compendium.store.packs import read_packed
-from compendium.store.tables import ShardWriter, arrow_type, from_json_lines, is_as_written, opened_shard, read_shard
+from compendium.store.tables import ShardWriter, arrow_type, from_json_lines, opened_shard, read_shard
 
 _PUBLIC = {name: arrow_type(field.annotation) for name, field in TaskSpec.model_fields.items() if name != "private"}
 SPECS = pa.schema(
     {"id": pa.string(), "digest": pa.string(), "source_row": pa.int64(), **_PUBLIC, "private": pa.string()}
 )
 REJECTIONS = pa.schema([("source_row", pa.int64()), *arrow_type(Rejection)])
-_ADDED, _LARGE = {"private", "digest"}, blobs.URI.encode()
+_LARGE = blobs.URI.encode()
 _FIELDS = list(TaskSpec.model_fields)
 _WITH_FILES = ("steps", "requirements", "private")
 SPLITS = ("train", "test")
+SHARD_HASHES = "shard_hashes"
+"""The manifest's field for the hashes that the shards of specs had when their digests were worked out."""
 ORIGIN = ("name", "sources", "made_by", "audit", "public_only")
 
 
@@ -64,13 +66,11 @@ def stored(record: TaskSpec | Rejection, seal: Mapping[str, Any] | None = None) 
     if isinstance(record, Rejection):
         line = orjson.dumps(record.model_dump() | {"source_row": record.source.row})
         return Stored(True, record.reason, f"{record.source.file}, {record.detail}", line)
-    meaning = meaning_of(record)
-    private, digest = canonical_json(meaning["private"]).decode(), digest_of(meaning)
-    fields: dict[str, Any] = {"digest": digest, "source_row": record.source.row, "private": private}
+    private, digest = record.private_json_and_digest()
+    fields = record.__dict__ | {"digest": digest, "source_row": record.source.row, "private": private}
     if seal:
         fields["seal"] = {**seal, "digest": digest}
-    own = record.__pydantic_serializer__.to_json(record, exclude=_ADDED | {"seal"} if seal else _ADDED)
-    line = own[:-1] + b"," + orjson.dumps(fields)[1:]
+    line = orjson.dumps(fields, vars)
     return Stored(False, record.id, digest, line, tuple(large_files(record)) if _LARGE in line else ())
 
 
@@ -121,6 +121,7 @@ class DatasetWriter:
             rejections_by_reason=dict(sorted(self.reasons.items())),
             **about,
             shards={"specs": self.specs.shards, "rejections": self.rejections.shards},
+            **{SHARD_HASHES: self.specs.hashes},
         )
         write_manifest(self.folder, manifest)
         return manifest
@@ -151,6 +152,7 @@ class Dataset:
     manifest: Manifest
     export: Manifest | None = None
     """The manifest of the export that the dataset was found in, or how it was lowered when it was published."""
+    _is_untouched: dict[str, bool] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         blobs.offer((self.folder / "files").path, self._large_file)
@@ -235,18 +237,22 @@ class Dataset:
         fields = [name for name in _FIELDS if name in batch.schema.names]
         return map(self.spec_of, lean_rows(batch.select(fields), TaskSpec))
 
-    def batches(self) -> Iterator[Any]:
-        """Yield the specs with the columns of `SPECS`. Those with other columns are converted.
+    def is_untouched(self, shard: str) -> bool:
+        """Return whether a shard's digests can be trusted. Another tool may have changed a task and left its digest."""
+        if shard not in self._is_untouched:
+            hashes = self.manifest.get(SHARD_HASHES)
+            self._is_untouched[shard] = isinstance(hashes, list) and short_hash((self.folder / shard).read()) in hashes
+        return self._is_untouched[shard]
 
-        So are those that another tool wrote, as it may have changed a task and left its digest.
-        """
+    def batches(self) -> Iterator[Any]:
+        """Yield the specs with the columns of `SPECS`. Those of an earlier release or another tool are converted."""
         count = 0
         for shard in self.shards("specs"):
             with opened_shard(self.folder / shard) as parquet:
-                is_current = parquet.schema_arrow.equals(SPECS) and is_as_written(parquet)
+                is_current = parquet.schema_arrow.equals(SPECS) and self.is_untouched(shard)
             for batch in read_shard(self.folder / shard, None if is_current else _FIELDS):
                 count += len(batch)
-                if is_current and not batch["digest"].null_count:
+                if is_current:
                     yield batch.cast(SPECS)  # Parquet has its own name for the items of a list.
                 else:
                     lines = b"".join(stored(spec).line + b"\n" for spec in self.specs_of(batch))
@@ -275,6 +281,14 @@ class Dataset:
 
     def specs_in(self, part: Part) -> Iterator[TaskSpec]:
         return map(self.spec_of, self.rows_in(part))
+
+    def with_digests(self, part: Part) -> Iterator[tuple[TaskSpec, str]]:
+        """Yield a part's specs, each with its digest, which is slow to work out and is read where it can be trusted."""
+        if not self.is_untouched(part.shard):
+            return ((spec, spec.digest) for spec in self.specs_in(part))
+        table = self.read(part, [*_FIELDS, "digest"])
+        specs = chain.from_iterable(map(self.specs_of, table.to_batches()))
+        return zip(specs, table["digest"].to_pylist(), strict=True)
 
     def rows_in(self, part: Part) -> list[dict[str, Any]]:
         return [row for batch in self.read(part).to_batches() for row in lean_rows(batch, TaskSpec)]

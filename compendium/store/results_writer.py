@@ -7,7 +7,7 @@ segment that has its shard is not sealed again, so a kill at any point loses and
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -86,14 +86,26 @@ class ResultsWriter:
         kept = (name for name in shard_names(self.run) if not name.startswith(_RETRY))
         return max((int(re.sub(r"\D", "", name) or 0) + 1 for name in kept), default=0)
 
-    def append(self, row: bytes) -> None:
+    def extend(self, rows: Iterable[bytes]) -> None:
+        """Add rows to the journal, with one write for as many as fit its segment."""
+        lines = []
+        size = self._segment.size if self._segment else 0
+        for row in rows:
+            lines.append(row + b"\n")  # This is a copy, as what orjson returns holds on to 8 KB.
+            size += len(row) + 1
+            if len(self._rows) + len(lines) >= SHARD_ROWS or size >= RESULT_SHARD_BYTES:
+                self._write(lines)
+                self.flush()
+                lines = []
+                size = 0
+        if lines:
+            self._write(lines)
+
+    def _write(self, lines: list[bytes]) -> None:
         if self._segment is None:
             self._segment = Journal(self.folder / f"{self._number:05d}.jsonl")
-        line = row + b"\n"
-        self._segment.append(line)
-        self._rows.append(line)  # This is a copy, as what orjson returns holds on to 8 KB.
-        if len(self._rows) >= SHARD_ROWS or self._segment.size >= RESULT_SHARD_BYTES:
-            self.flush()
+        self._segment.append(b"".join(lines))
+        self._rows += lines
 
     def flush(self) -> None:
         segment, rows = self._segment, self._rows

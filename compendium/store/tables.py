@@ -13,11 +13,14 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from compendium.errors import CompendiumError, clip
+from compendium.store.inventory import short_hash
 from compendium.store.location import Location
 
 SHARD_ROWS = 20_000
 SHARD_BYTES = 64 << 20
 GROUP_ROWS = 2_000
+_SELDOM_REPEATED = {"id", "digest", "source_row", "source.row", "steps.list.element.instructions", "private", "prompt"}
+"""A dictionary of these columns would only cost time."""
 _SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
@@ -49,16 +52,25 @@ def from_json_lines(lines: bytes | bytearray, schema: Any) -> Any:
         return pa.Table.from_pylist([orjson.loads(line) for line in lines.splitlines()], schema)
 
 
-def write_shard(file: Location, table: Any) -> None:
+def _leaves(path: str, kind: Any) -> Iterator[str]:
+    if pa.types.is_list(kind):
+        yield from _leaves(f"{path}.list.element", kind.value_type)
+    elif pa.types.is_struct(kind):
+        for field in kind:
+            yield from _leaves(f"{path}.{field.name}", field.type)
+    else:
+        yield path
+
+
+def write_shard(file: Location, table: Any) -> str:
+    """Write a table, and return the hash of the file."""
+    leaves = (leaf for field in table.schema for leaf in _leaves(field.name, field.type))
+    repeating = [leaf for leaf in leaves if leaf not in _SELDOM_REPEATED]
     buffer = pa.BufferOutputStream()
-    pq.write_table(table, buffer, row_group_size=GROUP_ROWS, compression="zstd", write_page_checksum=True)
-    file.write(buffer.getvalue().to_pybytes())
-
-
-def is_as_written(parquet: Any) -> bool:
-    """Return whether a shard is laid out as `write_shard` does it, which no common tool does by default."""
-    groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-    return all(group.num_rows <= GROUP_ROWS and group.column(0).compression == "ZSTD" for group in groups)
+    pq.write_table(table, buffer, GROUP_ROWS, compression="zstd", use_dictionary=repeating, write_page_checksum=True)
+    data = buffer.getvalue().to_pybytes()
+    file.write(data)
+    return short_hash(data)
 
 
 def parquet_file(stream: IO[bytes], buffer_size: int = 0) -> Any:
@@ -92,30 +104,44 @@ class ShardWriter:
     def __init__(self, folder: Location, schema: Any) -> None:
         self.folder, self.schema = folder, schema
         self.shards: list[str] = []
+        self.hashes: list[str] = []
         self.rows = 0
         self._lines = bytearray()
         self._tables: list[Any] = []
+        self._bytes = 0
 
     def add(self, row: bytes) -> None:
         self._lines += row
         self._lines += b"\n"
         self.rows += 1
-        if self.rows % SHARD_ROWS == 0 or len(self._lines) >= SHARD_BYTES:
-            self._flush()
+        if self.rows % SHARD_ROWS == 0 or self._bytes + len(self._lines) >= SHARD_BYTES:
+            self.finish()
+        elif self.rows % GROUP_ROWS == 0:  # Its lines are still in the processor's caches.
+            self._parse()
+
+    def _parse(self) -> None:
+        if self._lines:
+            self._tables.append(from_json_lines(self._lines, self.schema))
+            self._bytes += len(self._lines)
+            self._lines = bytearray()
 
     def add_table(self, table: Any) -> None:
+        self._parse()
         self._tables.append(table)
+        self._bytes += 2 * table.nbytes  # About the size of the same rows as JSON.
         self.rows += len(table)
-        if sum(map(len, self._tables)) >= SHARD_ROWS or sum(one.nbytes for one in self._tables) >= SHARD_BYTES // 2:
+        if sum(map(len, self._tables)) >= SHARD_ROWS or self._bytes >= SHARD_BYTES:
             self._flush()
 
     def finish(self) -> None:
         """An empty table still gets a shard, so that readers find its columns."""
-        if self._lines or any(map(len, self._tables)) or not self.shards:
+        self._parse()
+        if any(map(len, self._tables)) or not self.shards:
             self._flush()
 
     def _flush(self) -> None:
         self.shards.append(f"part-{len(self.shards):05d}.parquet")
-        table = pa.concat_tables(self._tables) if self._tables else from_json_lines(self._lines, self.schema)
-        write_shard(self.folder / self.shards[-1], table)
-        self._lines, self._tables = bytearray(), []
+        table = pa.concat_tables(self._tables) if self._tables else from_json_lines(b"", self.schema)
+        self.hashes.append(write_shard(self.folder / self.shards[-1], table))
+        self._tables = []
+        self._bytes = 0

@@ -5,9 +5,9 @@ import inspect
 import sys
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -115,14 +115,21 @@ async def in_order(work: Iterator[T | Awaitable[T]], most: int, take: Callable[[
         await asyncio.gather(*unfinished, return_exceptions=True)
 
 
-async def in_parallel(worker: Callable[[], Work], count: int) -> None:
-    """Run `count` copies of a worker. The first error stops the other workers, and is raised alone."""
+@asynccontextmanager
+async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
+    """Open a group of tasks. The first error stops the other tasks, and is raised alone."""
     try:
         async with asyncio.TaskGroup() as group:
-            for _ in range(count):
-                group.create_task(worker())
+            yield group
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
+
+
+async def in_parallel(worker: Callable[[], Work], count: int) -> None:
+    """Run `count` copies of a worker."""
+    async with task_group() as group:
+        for _ in range(count):
+            group.create_task(worker())
 
 
 def allow_open_files(count: int) -> None:

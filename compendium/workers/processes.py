@@ -4,7 +4,6 @@ They are plain subprocesses: a fork would share the grader's own workers, and `m
 script again. One stops, and cleans up, when its input closes, so none outlives a command that was killed.
 """
 
-import gc
 import os
 import pickle
 import queue
@@ -20,6 +19,7 @@ from contextlib import suppress
 from typing import IO, Any
 
 from compendium.errors import CompendiumError
+from compendium.process import lasting_objects, own_this_process
 
 _TRIES = 3
 
@@ -30,8 +30,8 @@ def _send(stream: IO[bytes] | None, value: Any) -> None:
     stream.flush()
 
 
-class _Pool:
-    """Each thread talks to a worker of its own."""
+class WorkerPool:
+    """Each thread that calls talks to a worker of its own. A worker that dies is replaced, and gets the item again."""
 
     def __init__(self, job: Callable[[Any], Any]) -> None:
         self._job = pickle.dumps(job)
@@ -81,7 +81,7 @@ class _Pool:
 
 
 def in_processes(job: Callable[[Any], Any], items: Iterator[Any], count: int) -> Generator[Any, None, None]:
-    pool = _Pool(job)
+    pool = WorkerPool(job)
     threads = ThreadPoolExecutor(count)
     waiting = deque[Future[Any]]()
     try:
@@ -106,7 +106,7 @@ def _listen(requests: IO[bytes], inbox: "queue.SimpleQueue[bytes]") -> None:
 
 def _work() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    gc.set_threshold(50_000, 20, 100)
+    own_this_process()
     requests = os.fdopen(os.dup(0), "rb")
     replies = os.fdopen(os.dup(1), "wb")
     inbox = queue.SimpleQueue[bytes]()
@@ -119,7 +119,9 @@ def _work() -> None:
     try:
         while item := inbox.get():
             try:
-                job = job or pickle.loads(given)
+                if job is None:
+                    with lasting_objects():
+                        job = pickle.loads(given)
                 reply = None, job(pickle.loads(item))
             except (CompendiumError, OSError) as error:
                 reply = error, None

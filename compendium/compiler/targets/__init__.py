@@ -27,9 +27,13 @@ class _Each(Generic[T]):
     make: Callable[[TaskSpec, Lowering], T]
 
     def __call__(self, part: Part) -> tuple[list[tuple[str, T]], Counter[str], int]:
-        skipped, specs = Counter[str](), self.dataset.specs_in(part)
-        pairs = ((spec, one) for spec in specs for one in self.compiler.lowerings(spec, skipped, self.why_not))
-        return [(one.encoding, self.make(spec, one)) for spec, one in pairs], skipped, part.rows
+        skipped = Counter[str]()
+        made = [
+            (lowering.encoding, self.make(spec, lowering))
+            for spec, digest in self.dataset.with_digests(part)
+            for lowering in self.compiler.lowerings(spec, skipped, self.why_not, digest)
+        ]
+        return made, skipped, part.rows
 
 
 def _pair(spec: TaskSpec, lowering: Lowering) -> tuple[TaskSpec, Lowering]:

@@ -35,13 +35,13 @@ def _terms(license: str) -> str | None:
 
 def warnings_of(layout: Layout) -> list[str]:
     found = []
-    for name, _, license in layout.sources:
+    for name, _, license in layout.contents.sources:
         for part in (part for part in _parts(license) if part not in _OPEN):
             terms = f"has the licence {part}, which {_terms(part) or 'may limit its use'}"
             found.append(
                 f"{name} {'has no stated licence, so it may not be free to use' if part == 'unknown' else terms}."
             )
-    if count := layout.counts["unlowered"]:
+    if count := layout.contents.counts["unlowered"]:
         found.append(f"{count:,} of its tasks fit none of its encodings, and so have no lowering.")
     return list(dict.fromkeys(found))
 
@@ -52,7 +52,7 @@ def _as_text(value: object) -> str:
 
 
 def _header(layout: Layout, manifest: Manifest) -> dict[str, Any]:
-    given = {part for _, _, license in layout.sources for part in _parts(license)}
+    given = {part for _, _, license in layout.contents.sources for part in _parts(license)}
     licenses = sorted({one if one in _OPEN or one == "unknown" or _terms(one) else "other" for one in given})
     configs = [
         {"config_name": table, "data_files": [{"split": split, "path": paths} for split, paths in splits.items()]}
@@ -80,11 +80,11 @@ def card(layout: Layout, manifest: Manifest, url: str | None, description: str) 
     )
     templates.filters |= {"text": _as_text, "number": "{:,}".format, "shell": shlex.quote}
     sources: dict[tuple[str, str | None], dict[str, Any]] = {}
-    for (name, revision, license), count in layout.sources.items():
+    for (name, revision, license), count in layout.contents.sources.items():
         listed = sources.setdefault((name, license), {"name": name, "license": license, "revisions": [], "tasks": 0})
         listed["revisions"].append(revision)
         listed["tasks"] += count
-    counts = layout.coverage.summary()["coverage"]["counts"]
+    counts = layout.contents.coverage.summary()["coverage"]["counts"]
     commonest = {name: sorted(found.items(), key=lambda pair: -pair[1]) for name, found in counts.items()}
     return templates.get_template("card.md.j2").render(
         header=yaml.safe_dump(_header(layout, manifest), sort_keys=False, allow_unicode=True),

@@ -7,41 +7,22 @@ upload can pass over what is there, and writing the manifest is what makes the c
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing, nullcontext
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import orjson
-import pyarrow as pa
 
 from compendium.compiler.lowering import Compiler, nothing_to_lower
-from compendium.compiler.targets.harbor.export import not_by_default
-from compendium.curation.coverage import Coverage
-from compendium.models.messages import text_of
-from compendium.publishing.publish.archives import Archives
-from compendium.publishing.publish.portable import check_portable
+from compendium.publishing.publish.pieces import Contents, PieceMaker, stretches
 from compendium.spec import blobs
-from compendium.spec.lowering import Lowering
-from compendium.spec.task import Rejection, TaskSpec
-from compendium.spec.withheld import public_source, withheld
-from compendium.store.dataset import REJECTIONS, SPECS, Dataset
+from compendium.spec.task import Rejection
+from compendium.spec.withheld import public_source
+from compendium.store.dataset import REJECTIONS, Dataset
 from compendium.store.location import Location
 from compendium.store.packs import PackWriter
 from compendium.store.tables import ShardWriter
-
-_TEXT = pa.string()
-_AS_JSON = ("messages", "tools", "later", "limits")
-LOWERINGS = pa.schema(
-    dict.fromkeys(("id", "task_id", "encoding", "binding", "variant", "prompt", *_AS_JSON), _TEXT)
-    | {"tags": pa.list_(_TEXT)}
-)
-_PUBLIC_SPECS = pa.schema([field for field in SPECS if field.name not in ("digest", "private")])
-
-
-def _lowering_row(lowering: Lowering) -> bytes:
-    row = {name: getattr(lowering, name) for name in ("id", "task_id", "encoding", "binding", "tags")}
-    row |= {name: orjson.dumps(getattr(lowering, name)).decode() for name in _AS_JSON}
-    return orjson.dumps(row | {"variant": lowering.variant or None, "prompt": text_of(lowering.messages[-1])})
+from compendium.workers import Workers
 
 
 class Layout:
@@ -54,9 +35,8 @@ class Layout:
         """The size of each, by its path."""
         self.tables: dict[str, dict[str, list[str]]] = {}
         """The paths, by table and split."""
-        self.counts, self.skipped, self.encodings = Counter[str](), Counter[str](), Counter[str]()
-        self.sources, self.labellers = Counter[tuple[str, str, str | None]](), Counter[str]()
-        self.coverage, self.hash = Coverage(), hashlib.sha256()
+        self.contents = Contents()
+        self.hash = hashlib.sha256()
         self.hashes: dict[str, Any] = defaultdict(hashlib.sha256)
 
     def _keep(self, table: str, split: str, paths: Iterable[Path]) -> None:
@@ -68,65 +48,31 @@ class Layout:
             names.append(f"{table}/{split}-{len(names):05d}-{mark}{''.join(path.suffixes)}")
             self.files[names[-1]] = path.rename(self.root / names[-1]).stat().st_size
 
-    def _keep_table(self, table: str, split: str, writer: ShardWriter) -> None:
-        writer.finish()
-        self._keep(table, split, (Path(writer.folder.path, name) for name in writer.shards))
-
-    def _note(self, spec: TaskSpec) -> None:
-        check_portable(spec)
-        self.sources[spec.source.dataset, spec.source.revision, spec.source.license] += 1
-        for labels in spec.labels:
-            self.labellers[labels.model] += 1
-        self.coverage.add(spec.tags)
-        self.counts["proved"] += bool((seal := spec.valid_seal()) and seal.status == "proved")
-        for file in (file for file in spec.files() if file.uri == blobs.URI):
-            if file.hash() not in self._packs:
-                self._packs.add(file.hash(), file.read())
-
-    def _public_row(self, spec: TaskSpec) -> bytes:
-        return orjson.dumps(spec.model_dump(exclude={"private", "digest"}) | {"source_row": spec.source.row})
-
-    def _lower(self, spec: TaskSpec, digest: str, table: ShardWriter, archives: Archives | None) -> None:
-        made = list(self._compiler.lowerings(spec, self.skipped, digest=digest))
-        self.counts["unlowered"] += not made
-        for lowering in made:
-            table.add(_lowering_row(lowering))
-            self.encodings[lowering.encoding] += 1
-        if not archives:
-            return
-        if not self._compiler.encodings and any(not_by_default(spec, one.encoding) for one in made):
-            made = list(self._compiler.lowerings(spec, None, not_by_default, digest))
-        for lowering in made:
-            archives.add(spec, lowering)
-
-    def add_split(self, split: str, source: Dataset, advance: Callable[[], object]) -> None:
-        specs = ShardWriter(self._scratch / "specs", _PUBLIC_SPECS)
-        lowerings, compiler = ShardWriter(self._scratch / "lowerings", LOWERINGS), self._compiler
-        archives = Archives(Path(self._scratch.path, split), compiler, self._image) if self._image else None
-        with closing(archives) if archives else nullcontext():
-            for spec in source.specs():
-                shown = withheld(spec) if self._is_public else spec
-                self._note(shown)
-                if self._is_public:
-                    specs.add(row := self._public_row(shown))
-                digest = spec.digest
-                mark = row if self._is_public else f"{spec.id} {digest}\n".encode()
-                self.hash.update(mark)
-                self.hashes[split].update(mark)
-                self._lower(spec, digest, lowerings, archives)
-                advance()
-        if not lowerings.rows:
-            raise nothing_to_lower(source, self.skipped)
-        self._keep_table("lowerings", split, lowerings)
-        if archives:
-            self._keep("harbor", split, archives.paths)
-            self.counts["harbor_tasks"] += archives.tasks
-        if self._is_public:
-            return self._keep_table("specs", split, specs)
-        for shard in source.shards("specs"):
-            (copy := self._scratch / "copy.parquet").write((source.folder / shard).read())
-            self._keep("specs", split, [Path(copy.path)])
-        return None
+    def add_split(self, split: str, source: Dataset, advance: Callable[[int], object]) -> None:
+        work = list(stretches(source))
+        workers = Workers.of("local", None, source.folder, most=max(1, len(work)))
+        scratch = Path(self._scratch.path, "splits", split)
+        make = PieceMaker(
+            source, scratch, self._compiler, self._is_public, self._image, None if workers.are_elsewhere else advance
+        )
+        with closing(workers.map(make, work)) as pieces:
+            for piece in pieces:
+                self.contents.merge(piece.contents)
+                self.hash.update(piece.marks)
+                self.hashes[split].update(piece.marks)
+                for table, paths in piece.paths.items():
+                    self._keep(table, split, paths)
+                for sha256 in piece.large_files:
+                    if sha256 not in self._packs:
+                        self._packs.add(sha256, blobs.read(sha256))
+                if workers.are_elsewhere:
+                    advance(piece.contents.sources.total())
+        if not self.tables.get("lowerings", {}).get(split):
+            raise nothing_to_lower(source, self.contents.skipped)
+        if not self._is_public:
+            for shard in source.shards("specs"):
+                (copy := self._scratch / "copy.parquet").write((source.folder / shard).read())
+                self._keep("specs", split, [Path(copy.path)])
 
     def add_rejections(self, sources: Iterable[Dataset]) -> Mapping[str, int]:
         """A row and the words about it may hold its gold."""
@@ -137,7 +83,8 @@ class Layout:
                 source = Rejection.model_validate({name: row[name] for name in Rejection.model_fields}).source
                 row |= {"source": public_source(source).model_dump(), "detail": "", "row": None}
             writer.add(orjson.dumps(row))
-        self._keep_table("rejections", "train", writer)
+        writer.finish()
+        self._keep("rejections", "train", (Path(writer.folder.path, name) for name in writer.shards))
         return dict(sorted(reasons.items()))
 
     def finish_files(self) -> str | None:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from compendium.errors import CompendiumError
 from compendium.spec import blobs
+from compendium.spec.files import File
+from compendium.spec.public import Workspace
 from compendium.spec.task import TaskSpec
 
 _HOST = r"(?:localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\]|[\w.-]+\.(?:local|localhost)|host\.docker\.internal)"
@@ -15,11 +17,10 @@ _BASES = re.compile(r"(?im)^[ \t]*FROM[ \t]+(?:--\S+[ \t]+)*(\S+)|^[ \t]*COPY[ \
 _PUSH = "Push it to a registry and name it as NAME@sha256:DIGEST, or give the task a Dockerfile that starts from one"
 
 
-def _images(spec: TaskSpec) -> Iterator[str]:
-    if workspace := spec.requirements.workspace:
-        yield from filter(None, [workspace.image])
-        for file in (file for file in workspace.build_context if file.path == "Dockerfile"):
-            yield from map("".join, _BASES.findall(file.read().decode(errors="replace")))
+def _images(workspace: Workspace) -> Iterator[str]:
+    yield from filter(None, [workspace.image])
+    for file in (file for file in workspace.build_context if file.path == "Dockerfile"):
+        yield from map("".join, _BASES.findall(file.read().decode(errors="replace")))
 
 
 def check_image(image: str, whose: str) -> None:
@@ -27,14 +28,18 @@ def check_image(image: str, whose: str) -> None:
         raise CompendiumError(f"{whose} names the image {image}, which only this machine has. {_PUSH}.")
 
 
-def check_portable(spec: TaskSpec) -> None:
-    for file in spec.files():
-        if file.uri in (None, blobs.URI):
-            continue
-        whose, way_out = f"Task {spec.id!r} keeps its file {file.path!r}", "Embed the file, or put it at a public URL."
-        if _WITH_SECRET.search(str(file.uri)):
-            raise CompendiumError(f"{whose} at a URL that holds a secret. {way_out}")
-        if _LOCAL_FILE.match(str(file.uri)):
-            raise CompendiumError(f"{whose} at {file.uri}, which only this machine has. {way_out}")
-    for image in _images(spec):
-        check_image(image, f"Task {spec.id!r}")
+def check_images(spec: TaskSpec) -> None:
+    if workspace := spec.requirements.workspace:
+        for image in _images(workspace):
+            check_image(image, f"Task {spec.id!r}")
+
+
+def check_file(file: File, task_id: str) -> None:
+    if file.uri in (None, blobs.URI):
+        return
+    whose = f"Task {task_id!r} keeps its file {file.path!r}"
+    way_out = "Embed the file, or put it at a public URL."
+    if _WITH_SECRET.search(str(file.uri)):
+        raise CompendiumError(f"{whose} at a URL that holds a secret. {way_out}")
+    if _LOCAL_FILE.match(str(file.uri)):
+        raise CompendiumError(f"{whose} at {file.uri}, which only this machine has. {way_out}")

@@ -17,7 +17,7 @@ from compendium.publishing.publish.destinations import Destination, Folder, mani
 from compendium.publishing.publish.hub import Hub
 from compendium.publishing.publish.layout import Layout
 from compendium.publishing.publish.portable import check_image
-from compendium.store.dataset import ORIGIN, Dataset, open_splits
+from compendium.store.dataset import ORIGIN, SHARD_HASHES, Dataset, open_splits
 from compendium.store.location import Location, PathLike, without_secrets
 from compendium.store.manifest import MANIFEST, Manifest, new_manifest, write_manifest
 from compendium.store.output import check_inputs
@@ -30,6 +30,7 @@ def _manifest(layout: Layout, splits: dict[str, Dataset], public_only: bool) -> 
     reasons = layout.add_rejections({one.folder.path: one for one in splits.values()}.values())
     file_index = layout.finish_files()
     kept = ("name", "audit") if public_only else ORIGIN
+    hashes = (known for one in splits.values() for known in one.manifest.get(SHARD_HASHES, ()))
     parts = {
         name: {"specs": one.manifest["specs"], "digest": layout.hashes[name].hexdigest()}
         | {"shards": layout.shards("specs", name)}
@@ -42,7 +43,7 @@ def _manifest(layout: Layout, splits: dict[str, Dataset], public_only: bool) -> 
         rejections=sum(reasons.values()),
         rejections_by_reason=reasons,
         **{name: first.manifest[name] for name in kept if name in first.manifest},
-        **({"public_only": True} if public_only else {}),
+        **({"public_only": True} if public_only else {SHARD_HASHES: list(dict.fromkeys(hashes))}),
         **({"splits": parts} if len(splits) > 1 else {}),
         **({"file_index": file_index} if file_index else {}),
         shards={table: layout.shards(table) for table in ("specs", "rejections")},
@@ -133,9 +134,9 @@ def publish(
         "destination": without_secrets(url),
         "dry_run": dry_run,
         **{name: manifest[name] for name in ("specs", "rejections")},
-        "lowerings": layout.encodings.total(),
-        "harbor_tasks": layout.counts["harbor_tasks"],
-        "skipped": dict(layout.skipped),
+        "lowerings": layout.contents.encodings.total(),
+        "harbor_tasks": layout.contents.counts["harbor_tasks"],
+        "skipped": dict(layout.contents.skipped),
         "files": [{"path": name, "bytes": size, "sent": name in sent} for name, size in sizes.items()],
         "removed": stale,
         "warnings": warnings_of(layout),
