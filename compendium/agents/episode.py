@@ -1,7 +1,7 @@
 """Takes an agent through a lowering's steps, and keeps what it leaves after each."""
 
 import time
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, Protocol
 
 from compendium.agents.ledger import Ledger, Stop
@@ -84,20 +84,21 @@ async def take_step(agent: Agent, episode: Episode, world: World, number: int, a
 async def attempt(
     agent: Agent,
     lowering: Lowering,
-    opening: AbstractAsyncContextManager[World],
+    opening: AbstractAsyncContextManager[World] | World,
     limits: Limits,
     solution_commands: frozenset[str] = frozenset(),
 ) -> Attempt:
     """Have the agent take every step, and return the attempt.
 
     Whatever fails in one attempt is its verdict. Only a `CompendiumError`, such as a wrong key, stops the others.
+    A bare `World` has no environment to open, so its attempt's messages hold all that was submitted.
     """
     episode = Episode(lowering, limits, solution_commands)
     start = time.monotonic()
     fault = None
     metrics = {}
     try:
-        async with opening as world:
+        async with nullcontext(opening) if isinstance(opening, World) else opening as world:
             episode.ledger.forgive(start)
             try:
                 for number in range(1 + len(lowering.later)):
@@ -120,7 +121,7 @@ async def attempt(
         ledger.retries,
         time.monotonic() - start,
         fault,
-        None if fault else submissions,
+        None if fault or isinstance(opening, World) else submissions,
         metrics,
         ledger.reasoning_tokens,
         ledger.cached_tokens,

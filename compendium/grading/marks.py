@@ -69,6 +69,7 @@ _TOKEN = re.compile("|".join(_TOKEN_SHAPES))
 _ENDS_TURN = re.compile(r"(?i)end|eo[stdm]|turn|user|/s>|e~")
 _GLM_BOX = re.compile(r"<\|(?:begin|end)_of_box\|>")
 _LONGEST_TOKEN, _LONGEST_LITERAL = 70, 60
+_OPENING_CHARS = 20
 _OPEN_LITERAL = re.compile(r"""(?:[(\[{=,+]|\b(?:in|if|return)) ?[rfb]{0,2}\\?(['"])(?:(?!\1).)*\Z""")
 
 _BY_MARK = {mark: family for family in FAMILIES for mark in (family.opens, family.closes)}
@@ -222,12 +223,28 @@ def _outside_marks(text: str, is_verbatim: bool) -> str:
     return "\n".join(filter(None, kept))
 
 
+def _past_opening_thought(text: str) -> str:
+    """Shorten the think block that opens a text, so that no search has to read it.
+
+    Each mark that can end the block starts with `</` or `◁`, so all that comes before the first of those is reasoning.
+    """
+    start = text.find(THINK.opens, 0, _OPENING_CHARS)
+    if start < 0 or text[:start].strip():
+        return text
+    end = start = start + len(THINK.opens)
+    while (end := text.find("<", end)) >= 0 and not text.startswith("/", end + 1):  # One character is found fastest.
+        end += 1
+    if end < 0 or text.find("◁", start, end) >= 0:
+        return text
+    return text[:start] + text[end:]
+
+
 def without_reasoning(text: str, is_verbatim: bool = True) -> str:
     """Remove what is between reasoning marks, after an unclosed one, or before a lone closing one.
 
     In a verbatim text, such as code, an ordinary mark must open the reply, or close what the prompt opened.
     """
-    text = _after_worded_reasoning(text)
+    text = _after_worded_reasoning(_past_opening_thought(text))
     return _outside_marks(text, is_verbatim) if _may_have_marks(text) else text
 
 
@@ -263,7 +280,7 @@ def _gap(token: re.Match[str]) -> str:
 
 def without_marks(text: str, is_verbatim: bool = True) -> str:
     """Remove reasoning and special tokens. A verbatim text keeps the tokens inside it, as code may name one."""
-    text = _after_worded_reasoning(text)
+    text = _after_worded_reasoning(_past_opening_thought(text))
     if not _may_have_marks(text):
         return text
     text = _outside_marks(text, is_verbatim)
@@ -284,6 +301,8 @@ def opened_by(prompt: str) -> Family | None:
 
 def opens_reasoning(text: str) -> bool:
     """Say whether a reply starts with an opening mark."""
+    if text.startswith(THINK.opens):
+        return True
     head = text[:300]
     first = next(_marks(head), None)
     if first is None:

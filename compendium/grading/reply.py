@@ -27,6 +27,8 @@ class Reply(NamedTuple):
     """What the agent left, as JSON. `verifiers/state.py` has its shape."""
 
     def size(self) -> int:
+        if not (self.files or self.calls):
+            return len(self.text)
         return max(len(self.text), sum(map(len, self.files.values())), sum(len(text) for _, text in self.calls))
 
 

@@ -66,11 +66,13 @@ def checked(verdict: Verdict) -> Verdict:
 
     A plug-in's mistake must not become a score, or a row that cannot be stored.
     """
-    status = Status(verdict.status)
+    status = verdict.status if type(verdict.status) is Status else Status(verdict.status)
     reward = verdict.reward
     if (reward is None or not 0 <= reward <= 1) if status is Status.GRADED else reward is not None:
         raise ValueError(f"a verdict with status {status} cannot have the reward {reward}")
-    if not all(isinstance(text, str) for text in (verdict.reason, verdict.detail, verdict.answer or "")):
+    if not (
+        isinstance(verdict.reason, str) and isinstance(verdict.detail, str) and isinstance(verdict.answer or "", str)
+    ):
         raise ValueError("a verdict's reason, answer and detail are text")
     if verdict.metrics or status is not verdict.status or type(reward) is not float:
         metrics = {str(name): float(value) for name, value in verdict.metrics.items()}

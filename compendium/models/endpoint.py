@@ -52,6 +52,7 @@ TIMEOUT = 600
 _LONG_SILENCE = 3600
 """Takes the default's place once that has run out, as a server may ignore `stream` or hide its reasoning."""
 MAX_RESPONSE_BYTES = 64 << 20
+_READ_AHEAD_BYTES = 64 << 10
 _MAX_STREAM_BYTES = 1 << 30
 _LONGEST_REPLY = 6 * 3600
 _FIRST_WAIT, _LONGEST_WAIT = 0.2, 30.0
@@ -170,6 +171,7 @@ class Endpoint:
             connector=aiohttp.TCPConnector(limit=0, socket_factory=partial(_kept_alive, self.timeout)),
             headers={"Content-Type": "application/json", **self._headers},
             cookie_jar=aiohttp.DummyCookieJar(),
+            read_bufsize=_READ_AHEAD_BYTES,
         )
 
     async def close(self) -> None:
@@ -383,7 +385,7 @@ class Endpoint:
         data = bytearray()
         deadline = time.monotonic() + max(_LONGEST_REPLY, self.timeout)
         try:
-            while chunk := await response.content.readany():
+            while not response.content.at_eof() and (chunk := await response.content.readany()):
                 data += chunk
                 _check_deadline(deadline)
                 if len(data) > MAX_RESPONSE_BYTES:

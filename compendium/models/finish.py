@@ -35,7 +35,7 @@ def stop_reason(finish_reason: object) -> StopReason:
     SGLang's form, `{"type": "length"}`, is read too. None is no known reason, so a caller for which the reason is
     optional checks that first.
     """
-    if isinstance(finish_reason, Mapping):
+    if not isinstance(finish_reason, str) and isinstance(finish_reason, Mapping):
         finish_reason = finish_reason.get("type")
     if not isinstance(finish_reason, str):
         return "error"

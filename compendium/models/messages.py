@@ -56,7 +56,8 @@ def parts_of(message: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def calls_of(message: Mapping[str, Any]) -> list[dict[str, Any]]:
-    calls = message.get("tool_calls") or []
+    if not (calls := message.get("tool_calls")):
+        return []
     if not isinstance(calls, list) or not all(
         isinstance(c, dict) and isinstance(c.get("function"), dict) for c in calls
     ):

@@ -108,7 +108,7 @@ class Thinking:
         """Return the messages, with the opening tag put back in each that is unfinished reasoning."""
         shapes = list(map(_shape, turns))
         self._latest.extend(shapes)
-        is_needless = _Shape.REASONED not in self._latest and not any(turn.stop or turn.is_opened for turn in turns)
+        is_needless = not any(turn.stop or turn.is_opened for turn in turns) and _Shape.REASONED not in self._latest
         if is_needless or all(turn.stop and turn.stop != "length" and not turn.is_opened for turn in turns):
             return [turn.message for turn in turns]
         batch = Counter(shapes)
@@ -138,4 +138,4 @@ class Thinking:
     def restore_seen(self, message: Message, stop: str) -> Message:
         """Restore one reply of an endpoint, but only once its other replies have shown that it reasons."""
         (restored,) = self.restore([Turn(message, stop)])
-        return restored if _Shape.REASONED in self._latest else message
+        return restored if restored is not message and _Shape.REASONED in self._latest else message

@@ -1,24 +1,34 @@
 """A run records which public files its tasks had, as a transcript need not show them and regrading must know."""
 
 import hashlib
+from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
 
 import orjson
-import pyarrow.compute as pc
 
 from compendium.spec.files import File
-from compendium.store.dataset import Dataset
+from compendium.store.dataset import Dataset, Part
 from compendium.store.manifest import Manifest
+from compendium.store.tables import opened_shard
 
 _FIELD = "public_files"
+_PATHS = "steps.list.element.files.list.element.path"
+
+
+def _parts_with_files(dataset: Dataset) -> Iterator[Part]:
+    for shard, parts in groupby(dataset.parts(), attrgetter("shard")):
+        with opened_shard(dataset.folder / shard) as parquet:
+            for part in parts:
+                paths = parquet.read_row_group(part.group, [_PATHS], use_threads=False)["steps"]
+                if any(len(chunk.values.field("files").values) for chunk in paths.chunks):
+                    yield part
 
 
 def _hashes(dataset: Dataset) -> dict[str, str]:
     """Return a hash of the files of each task that has any, by its id."""
     found: dict[str, str] = {}
-    for part in dataset.parts():
-        paths = dataset.read(part, ["steps.list.element.files.list.element.path"])["steps"]
-        if not len(pc.list_flatten(pc.struct_field(pc.list_flatten(paths), "files"))):
-            continue
+    for part in _parts_with_files(dataset):
         for row in dataset.read(part, ["id", "steps"]).to_pylist():
             steps = [[File.model_validate(file) for file in step["files"]] for step in row["steps"]]
             if any(steps):

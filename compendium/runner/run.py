@@ -19,7 +19,6 @@ from compendium.models.prices import Prices, prices_given, prices_recorded
 from compendium.options import made_from, takes
 from compendium.progress import progress_bar
 from compendium.runner import base_models
-from compendium.runner.dry_run import foresee
 from compendium.runner.engines import OUTSIDE_ENGINES, Engine, LocalEngine
 from compendium.runner.groups import add_group_rewards
 from compendium.runner.groups import group_reward as group_rule
@@ -180,6 +179,8 @@ def run(
         }
         identity = json.loads(json.dumps(identity))  # It is compared with one that has been stored.
         if dry_run:
+            from compendium.runner.dry_run import foresee
+
             return cast(RunSummary, foresee(folder, identity, tasks, plan, engine, launch, prices))
         manifest = stack.enter_context(run_folder(folder, identity, tasks, transcripts))
         is_surveyed, edits = _plan_run(folder, manifest, identity, tasks, plan, engine)

@@ -10,7 +10,7 @@ import os
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -266,8 +266,7 @@ class Runtime:
     ) -> Attempt:
         """Have this agent attempt a lowering that has been `placed`."""
         if not needs_environment(spec, lowering):
-            made = await attempt(agent, lowering, nullcontext(World(spec.public(), lowering)), limits)
-            return made._replace(submissions=None)
+            return await attempt(agent, lowering, World(spec.public(), lowering), limits)
         opening = self.open(spec, lowering, mounts, has_servers, show)
         return await attempt(agent, lowering, opening, limits, spec.solution_commands())
 

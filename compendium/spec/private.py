@@ -23,6 +23,17 @@ def _checker(kind: str) -> tuple[TypeAdapter[Verifier], frozenset[str]]:
     return TypeAdapter(verifier), frozenset(field.name for field in dataclasses.fields(verifier))
 
 
+def _requirements_of(verifier: object) -> tuple[tuple[str, ...], ...]:
+    return tuple(tuple(getattr(verifier, name, ())) for name in _REQUIREMENTS)
+
+
+@cache
+def _fixed_requirements(verifier: Any) -> tuple[tuple[str, ...], ...] | None:
+    """Return the requirements of a kind of verifier, or None if they depend on its settings."""
+    is_computed = any(isinstance(getattr(verifier, name, None), property) for name in _REQUIREMENTS)
+    return None if is_computed else _requirements_of(verifier)
+
+
 class VerifierSpec(Record):
     """A verifier as data, so that a dataset opens even where the verifier is not installed."""
 
@@ -81,11 +92,8 @@ class VerifierSpec(Record):
     def requirements(self) -> tuple[tuple[str, ...], ...]:
         """Return the services, libraries and sandbox packages that it needs, or none if it cannot be loaded."""
         try:
-            found: Any = VERIFIERS[self.kind]
-            is_computed = any(isinstance(getattr(found, name, None), property) for name in _REQUIREMENTS)
-            if is_computed or JUDGE in self.settings:
-                found = self.load()
-            return tuple(tuple(getattr(found, name, ())) for name in _REQUIREMENTS)
+            fixed = None if JUDGE in self.settings else _fixed_requirements(VERIFIERS[self.kind])
+            return fixed or _requirements_of(self.load())
         except Exception:
             return (), (), ()
 

@@ -1,16 +1,43 @@
 """What every stored record has in common."""
 
+import ast
+import inspect
 import json
+import textwrap
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import orjson
-from pydantic import BaseModel, ConfigDict
-from pydantic_core import to_jsonable_python
+from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler
+from pydantic_core import CoreSchema, to_jsonable_python
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        """Describe each field by its docstring. Pydantic's own option parses every source file at each start."""
+        schema = handler(core_schema)
+        properties = handler.resolve_ref_schema(schema).get("properties", {})
+        for name, text in _field_docstrings(cls):
+            properties.get(cls.model_fields[name].alias or name, {}).setdefault("description", text)
+        return schema
+
+
+def _field_docstrings(kind: type[Record]) -> Iterator[tuple[str, str]]:
+    for base in kind.__mro__[: kind.__mro__.index(Record)]:
+        with suppress(OSError):  # A class that was typed at a prompt has no source.
+            definition: Any = ast.parse(textwrap.dedent(inspect.getsource(base))).body[0]
+            for field, following in pairwise(definition.body):
+                match field, following:
+                    case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))) if (
+                        name in kind.model_fields
+                    ):
+                        yield name, inspect.cleandoc(text)
 
 
 @cache

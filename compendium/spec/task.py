@@ -12,7 +12,6 @@ from compendium.errors import clip
 from compendium.grading.encodings import STATE
 from compendium.grading.encodings.source import SOURCE
 from compendium.grading.grader import Grader
-from compendium.grading.prose.ifbench import IFBENCH
 from compendium.grading.sandbox.tree import to_json
 from compendium.spec.files import File, encoded
 from compendium.spec.live import Live
@@ -169,6 +168,8 @@ class TaskSpec(Record):
         """
         check = self.private.checks[step]
         if check.source_rule is None and self.source.importer == "ifeval" and check.verifier.kind == "constraints":
+            from compendium.grading.prose.ifbench import IFBENCH
+
             if any(constraint["id"] in IFBENCH for constraint in check.verifier.settings["constraints"]):
                 return None
             return SourceRule(prompt=self.steps[step].instructions, missing="whole")

@@ -19,7 +19,6 @@ from compendium.spec.portable import large_files
 from compendium.spec.private import Private
 from compendium.spec.task import Rejection, TaskSpec
 from compendium.spec.withheld import no_private_part
-from compendium.store.inventory import short_hash
 from compendium.store.lean import lean_rows
 from compendium.store.location import Location, PathLike
 from compendium.store.manifest import (
@@ -152,7 +151,7 @@ class Dataset:
     manifest: Manifest
     export: Manifest | None = None
     """The manifest of the export that the dataset was found in, or how it was lowered when it was published."""
-    _is_untouched: dict[str, bool] = field(default_factory=dict, compare=False, repr=False)
+    _shard_hashes: dict[str, bytes] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         blobs.offer((self.folder / "files").path, self._large_file)
@@ -239,10 +238,13 @@ class Dataset:
 
     def is_untouched(self, shard: str) -> bool:
         """Return whether a shard's digests can be trusted. Another tool may have changed a task and left its digest."""
-        if shard not in self._is_untouched:
-            hashes = self.manifest.get(SHARD_HASHES)
-            self._is_untouched[shard] = isinstance(hashes, list) and short_hash((self.folder / shard).read()) in hashes
-        return self._is_untouched[shard]
+        if not isinstance(hashes := self.manifest.get(SHARD_HASHES), list):
+            return False
+        return (self._shard_hashes.get(shard) or self._hash(shard)).hex()[:16] in hashes
+
+    def _hash(self, shard: str) -> bytes:
+        self._shard_hashes[shard] = hashlib.sha256((self.folder / shard).read()).digest()
+        return self._shard_hashes[shard]
 
     def batches(self) -> Iterator[Any]:
         """Yield the specs with the columns of `SPECS`. Those of an earlier release or another tool are converted."""
@@ -344,8 +346,7 @@ class Dataset:
 
     def fingerprint(self) -> str:
         """A hash of the stored bytes, which shows an edit that the manifest does not know of."""
-        hashes = (hashlib.sha256((self.folder / shard).read()).digest() for shard in self.shards("specs"))
-        return hashlib.sha256(b"".join(hashes)).hexdigest()[:16]
+        return hashlib.sha256(b"".join(map(self._hash, self.shards("specs")))).hexdigest()[:16]
 
     def identity(self) -> dict[str, Any]:
         """How exports and runs name the dataset that they came from."""

@@ -42,6 +42,8 @@ def _values(column: Any, record: type[BaseModel] | None) -> list[Any]:
         if pa.types.is_list(column.type):
             items, offsets = _values(column.values, record), column.offsets.to_pylist()
             return [items[start:end] for start, end in pairwise(offsets)]
+    if pa.types.is_string(column.type) and len(column) > 1 and column[1:].equals(column[:-1]):
+        return [column[0].as_py()] * len(column)  # The rows share one object.
     return list(column.to_pylist())
 
 

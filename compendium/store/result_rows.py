@@ -15,7 +15,7 @@ from compendium.store.results import RESULTS
 from compendium.store.tables import GROUP_ROWS, from_json_lines
 
 RESULT_SHARD_BYTES = 16 << 20
-_GROUP_BYTES = 2 << 20
+_GROUP_BYTES = 8 << 20
 _LONG_COLUMNS = ("messages", "files", "submissions")
 # Quotes inside a row's texts are escaped, so the first match is the row's own field.
 _MESSAGES = b',"messages":['
@@ -29,36 +29,43 @@ def _split(row: bytes) -> tuple[bytes, bytes | memoryview]:
     return row[:at] + b"}", memoryview(row)[at + len(_MESSAGES) - 1 : row.rindex(b"}")]
 
 
-def table_of(rows: Sequence[bytes], schema: Any = RESULTS) -> Any:
-    """Return the columns of the rows that `schema` names."""
-    pairs = list(map(_split, rows))
-    table = from_json_lines(b"\n".join(fields for fields, _ in pairs), schema)
-    if "messages" not in schema.names:
-        return table
-    texts = [messages for _, messages in pairs]
+def _groups(sizes: Sequence[int]) -> Iterator[tuple[int, int]]:
+    start = size = 0
+    for end, added in enumerate(sizes, 1):
+        size += added
+        if size >= _GROUP_BYTES or end - start == GROUP_ROWS or end == len(sizes):
+            yield start, end
+            start, size = end, 0
+
+
+def _with_messages(table: Any, texts: Sequence[bytes | memoryview]) -> Any:
     offsets = array("i", accumulate(map(len, texts), initial=0))
     column = pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(texts)))
-    return table.set_column(schema.get_field_index("messages"), "messages", column)
+    return table.set_column(table.schema.get_field_index("messages"), "messages", column)
 
 
-def _groups(rows: Sequence[bytes]) -> Iterator[Sequence[bytes]]:
-    start = size = 0
-    for end, row in enumerate(rows, 1):
-        size += len(row)
-        if size >= _GROUP_BYTES or end - start == GROUP_ROWS or end == len(rows):
-            yield rows[start:end]
-            start, size = end, 0
+def _parsed(rows: Sequence[bytes], schema: Any) -> tuple[Any, list[bytes | memoryview]]:
+    """Return a table of all but the messages, and the messages."""
+    pairs = list(map(_split, rows))
+    return from_json_lines(b"\n".join([fields for fields, _ in pairs]), schema), [messages for _, messages in pairs]
+
+
+def table_of(rows: Sequence[bytes], schema: Any = RESULTS) -> Any:
+    """Return the columns of the rows that `schema` names."""
+    table, texts = _parsed(rows, schema)
+    return _with_messages(table, texts) if "messages" in schema.names else table
 
 
 def write_results(file: Location, rows: Sequence[bytes], schema: Any = RESULTS) -> None:
     """Write one shard, a few megabytes at a time. Long texts get no dictionary and no statistics, which only cost."""
     short = [f"{name}.list.element" if name == "tags" else name for name in schema.names if name not in _LONG_COLUMNS]
+    table, texts = _parsed(rows, schema)
     buffer = pa.BufferOutputStream()
     with pq.ParquetWriter(
         buffer, schema, compression="zstd", use_dictionary=short, write_statistics=short, write_page_checksum=True
     ) as writer:
-        for group in _groups(rows):
-            writer.write_table(table_of(group, schema))
+        for start, end in _groups(list(map(len, rows))):
+            writer.write_table(_with_messages(table[start:end], texts[start:end]))
     file.write(buffer.getvalue().to_pybytes())
 
 

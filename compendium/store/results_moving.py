@@ -11,7 +11,6 @@ from typing import Any
 
 import orjson
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from compendium.store.location import Location
 from compendium.store.results import shard_names
@@ -34,6 +33,8 @@ def _aside(run: Location, name: str, table: Any) -> Location:
 
 def move_rows(run: Location, placed: Callable[[Any], Any]) -> None:
     """Rewrite each shard as `placed` returns it. A row whose position it makes negative is set aside as it was."""
+    import pyarrow.compute as pc  # It is slow to import, and few runs are planned anew.
+
     for name in shard_names(run):
         shard = run / "results" / name
         with opened_shard(shard) as parquet:
