@@ -23,6 +23,7 @@ from compendium.spec.attempt import Attempt
 from compendium.store.location import Location, PathLike
 from compendium.training.admission import BatchRefused, note_broken_tasks, of_broken_tasks, refuses_batch
 from compendium.training.archive import Archive, Scored
+from compendium.training.metric_names import MetricNames
 from compendium.training.shaping import Shaped, Shaping
 from compendium.training.tasks import Task, Tasks
 
@@ -49,6 +50,7 @@ class Session:
         self._shaping = shaping
         self._no_parts = shaping.no_parts()
         self.tasks = Tasks(datasets)
+        self._metric_names = MetricNames(shaping.metric_weights or (), self.tasks.datasets)
         for dataset in self.tasks.datasets:  # What an export is known to need is asked for before training starts.
             needs = Needs(**(dataset.export or {}).get("needs", {}))
             needs.require_libraries()
@@ -157,6 +159,7 @@ class Session:
         """Shape and archive a batch. Raises `BatchRefused` for a fault that every batch would meet."""
         verdicts = [scored.verdict for scored in batch]
         shaped = list(map(self._shaped, batch, of_broken_tasks(keys, verdicts)))
+        self._metric_names.note(verdicts)
         if self._archive:
             pairs = zip(batch, shaped, strict=True)
             self._archive.add([scored._replace(training_reward=one.reward, parts=one.parts) for scored, one in pairs])

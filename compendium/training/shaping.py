@@ -57,7 +57,8 @@ class Shaping:
                 raise CompendiumError(f"{one.name} is a number of 0 or more. A penalty is taken off the reward.")
         weights = self.metric_weights or {}
         numbers = weights.values() if hasattr(weights, "values") else [None]
-        if not all(isinstance(one, int | float) and math.isfinite(one) for one in numbers):
+        are_numbers = all(isinstance(one, int | float) and math.isfinite(one) for one in numbers)
+        if not are_numbers or not all(isinstance(name, str) for name in weights):
             raise CompendiumError("metric_weights is a dict of each metric's name and a number.")
         try:
             function = resolve_name(self.shape) if isinstance(self.shape, str) else self.shape

@@ -1,14 +1,17 @@
 """Shaping changes what is trained on, and never a verdict."""
 
 import json
+import re
 
 import pyarrow.parquet as pq
 import pytest
 
 import compendium as cp
 from compendium.errors import CompendiumError
+from compendium.training import metric_names
 from compendium.training.shaping import Shaping, share_without_signal
 from tests.support.files import table
+from tests.support.needs import ROOT, program
 
 KEY = "sums-000001.boxed"
 
@@ -73,3 +76,35 @@ def test_an_export_validates_on_a_mix_s_test_split(target, sums, tmp_path):
 def test_shaping_that_can_give_no_number_is_refused_at_once(options):
     with pytest.raises(CompendiumError, match=next(iter(options))):
         Shaping(**options)
+
+
+def test_a_metric_that_no_task_gives_is_refused_at_once(sums):
+    with pytest.raises(CompendiumError, match=r"'right_in_other_encodng'. Did you mean 'right_in_other_encoding'"):
+        cp.Rewards(sums, metric_weights={"right_in_other_encodng": 1})
+    part = {"name": "city", "kind": "text", "settings": {"expected": "Lima"}}
+    verifier = {"kind": "combined", "settings": {"parts": [part, part | {"name": "again"}]}}
+    step = {"instructions": "Name it.", "kind": "text", "answer": "Lima", "verifier": verifier}
+    data = sums + cp.Dataset.from_tasks([step | {"name": "one"}, {"name": "two", "steps": [step, step]}])
+    with cp.Rewards(data, metric_weights={"city": 1, "city.token_f1": 2, "step_2.city": 4}) as rewards:
+        assert rewards.score(["tasks-one.plain"], ["Lima"]) == [4]
+    for name in ("citty", "city.f1", "step_3", "step_1.town"):
+        with pytest.raises(CompendiumError, match=f"no task gives the metric '{name}'"):
+            cp.Rewards(data, metric_weights={name: 1})
+
+
+def test_a_metric_that_a_reward_function_never_gives_is_warned_of(monkeypatch):
+    def brief(answer):
+        return {"reward": 1, "brevity": 1 / len(answer)}
+
+    program("bwrap")
+    monkeypatch.setattr(metric_names, "SAMPLES_BEFORE_WARNING", 2)
+    data = cp.Dataset.from_tasks([cp.Task(name="a", instructions="Say it.", kind="text", verifier=cp.reward(brief))])
+    warned = pytest.warns(RuntimeWarning, match="none of 2 graded samples has had 'brevty'. Check")
+    with cp.Rewards(data, metric_weights={"brevity": 1, "brevty": 1}) as rewards, warned:
+        assert rewards.score(["tasks-a.plain"] * 2, ["ab", "abcd"]) == [1.5, 1.25]
+
+
+def test_every_metric_of_the_docs_can_be_weighted():
+    listed = (ROOT / "docs" / "reference" / "grading.md").read_text().partition("# Metrics")[2].partition("\n#")[0]
+    names = {name for row in re.findall(r"(?m)^\| (`.*?) \|", listed) for name in re.findall(r"`([a-z_]+|\w+f1)`", row)}
+    assert names and names <= set(metric_names.BUNDLED_METRICS)
