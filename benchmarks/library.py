@@ -23,13 +23,13 @@ def seconds_to_start() -> float:
 def beside_the_grader() -> None:
     pairs = [(case.reply, gold(case.spec)) for case in math_500()]
     graders = [(Grader("math", "boxed", "math", 1, {"expected": expected}), reply) for reply, expected in pairs]
-    for encoding in ("boxed", "boxed/plain"):
+    for encoding in ("boxed", None):
         ours = theirs = float("inf")
         for _ in range(5):  # They take turns, so that a change in the machine's speed meets both.
             ours = min(ours, least_cpu(lambda name=encoding: [verify(*pair, encoding=name) for pair in pairs], 1))
             theirs = min(theirs, least_cpu(lambda: [grader.grade(Reply(reply)) for grader, reply in graders], 1))
         each = [f"{1e6 * seconds / len(pairs):.0f}" for seconds in (ours, theirs)]
-        print(f"| MATH-500 in `{encoding}`, µs of CPU | {' | '.join(each)} | {ours / theirs:.2f}× |")
+        print(f"| MATH-500 with `encoding={encoding!r}`, µs of CPU | {' | '.join(each)} | {ours / theirs:.2f}× |")
 
 
 def first_call() -> None:

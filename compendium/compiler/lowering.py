@@ -11,10 +11,10 @@ from compendium.compiler.protocol import Protocol
 from compendium.compiler.varying import Varying, split_weights
 from compendium.compiler.words import Words, read_words
 from compendium.errors import CompendiumError
-from compendium.grading.encodings import ENCODINGS, STATE, TOOL_CALL
+from compendium.grading.encodings import ENCODINGS, STATE, TOOL_CALL, can_write
 from compendium.grading.encodings.source import SOURCE
 from compendium.grading.registry import RegistryError
-from compendium.grading.reply import ANSWER_FILE, Decoded, Reply
+from compendium.grading.reply import ANSWER_FILE, Reply
 from compendium.grading.whole import holds_whole_reply
 from compendium.spec.lowering import Lowering
 from compendium.spec.private import Check
@@ -80,11 +80,8 @@ def _why_not_carried(step: Step, check: Check, encoding: str) -> str | None:
         return f"{encoding} does not carry {kind} answers"
     if not holds_whole_reply(encoding, kind) and _reads_whole_reply(check):
         return f"its whole reply is graded, and {encoding} carries the answer alone"
-    # Digits and single letters pass through every envelope.
-    if check.oracle and not check.oracle.isalnum():
-        decoded = carrier.decode(carrier.encode(check.oracle, kind), kind)
-        if not isinstance(decoded, Decoded) or decoded.answer.strip() != check.oracle.strip():
-            return f"the right answer cannot be written in {encoding}"
+    if check.oracle and not can_write(carrier, check.oracle, kind):
+        return f"the right answer cannot be written in {encoding}"
     return None
 
 

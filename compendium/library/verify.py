@@ -6,7 +6,7 @@ from math import isnan
 from typing import Any, Literal
 
 from compendium.errors import CompendiumError, clip
-from compendium.grading.encodings import ENCODINGS
+from compendium.grading.encodings import ENCODINGS, can_write
 from compendium.grading.grader import Grader
 from compendium.grading.registry import RegistryError
 from compendium.grading.reply import Decoded, Reply
@@ -64,14 +64,22 @@ def _settings(kind: str, golds: tuple[str, ...], choices: tuple[str, ...], given
 
 @lru_cache(maxsize=64)
 def _encodings(encoding: str, kind: str) -> list[str]:
-    names = encoding.split("/")
-    for name in names:
-        try:
-            if name == "file" or kind not in ENCODINGS[name].kinds:
-                raise CompendiumError(f"The encoding {name} carries no {kind} answer in a reply. Give plain or boxed.")
-        except RegistryError as error:
-            raise CompendiumError(f"encoding: {error}") from None
+    """Return those of "a/b" that carry this kind of answer."""
+    try:
+        names = [name for name in encoding.split("/") if kind in ENCODINGS[name].kinds]
+    except RegistryError as error:
+        raise CompendiumError(f"encoding: {error}") from None
+    if not names or "file" in names:
+        raise CompendiumError(f"The encoding {encoding} carries no {kind} answer in a reply. Give plain or boxed.")
     return names
+
+
+def _encoding_of(reply: Reply, gold: str, kind: str, asked: str | None) -> str:
+    """Return the one encoding to read. The task alone chooses among those asked for, as it does in every command."""
+    if asked is None:
+        return "boxed" if isinstance(ENCODINGS["boxed"].decode(reply, kind), Decoded) else "plain"
+    *earlier, last = _encodings(asked, kind)
+    return next((name for name in earlier if can_write(ENCODINGS[name], gold, kind)), last)
 
 
 def verify(
@@ -79,15 +87,18 @@ def verify(
     gold: Gold | Sequence[Gold],
     *,
     kind: ShortKind = "math",
-    encoding: str = "boxed/plain",
+    encoding: str | None = None,
     question: str = "",
     choices: Sequence[str] = (),
     **settings: Any,
 ) -> Checked:
     """Return the verdict that a task with this gold gives this reply. Any thread may call it.
 
-    Of several encodings, as in `boxed/plain`, the first that finds an answer counts. A list of golds has those that
-    are as right, or for `choice` all that must be named. `settings` are the verifier's, such as `tolerance`.
+    With no `encoding`, a reply that has a box is read as `boxed`, and any other as `plain`. As in every command,
+    `boxed/plain` is the first of the two that fits the task, whatever the reply holds.
+
+    A list of golds has those that are as right, or for `choice` all that must be named. `settings` are the verifier's,
+    such as `tolerance`.
 
     A gold that cannot be read raises `CompendiumError`, and so does any other fault, so that none becomes a score.
     """
@@ -95,12 +106,8 @@ def verify(
         raise CompendiumError("Give the reply as text, and then the gold.")
     given = _settings(kind, _golds(gold), tuple(map(str, choices)), settings)
     said = Reply(reply)
-    *earlier, last = _encodings(encoding, kind)
-    for name in earlier:
-        if isinstance(ENCODINGS[name].decode(said, kind), Decoded):
-            last = name
-            break
-    verdict = Grader(kind, last, kind, 1, given, None, question).grade(said)
+    read_as = _encoding_of(said, given["expected"], kind, encoding)
+    verdict = Grader(kind, read_as, kind, 1, given, None, question).grade(said)
     if verdict.status is Status.INVALID_TASK or verdict.status is Status.INFRA_ERROR:
         raise CompendiumError(f"The gold {clip(gold)!r} cannot be graded as {kind}: {verdict.detail.rstrip('.')}.")
     return Checked._make(verdict)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import compendium as cp
-from tests.support.files import grading_cases
+from tests.support.files import grading_cases, table
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,24 @@ def test_one_reply_and_one_gold(reply, gold, options, reward):
 def test_a_mistake_is_an_error_and_no_score(gold, options):
     with pytest.raises(cp.CompendiumError):
         cp.verify("1", gold, **options)
+
+
+@pytest.mark.parametrize(
+    ("gold", "encoding", "rewards"),
+    [
+        ("Lima", "boxed/plain", [None, 1, 0]),
+        ("Lima", "tool_call/plain/boxed", [1, 1, 1]),
+        ("a } b", "boxed/plain", [1, 0, 1]),  # No box can hold this gold.
+    ],
+)
+def test_a_list_of_encodings_means_the_same_in_every_command(gold, encoding, rewards, tmp_path):
+    replies = [gold, r"\boxed{Lima}", f"\\boxed{{Quito}}\nAnswer: {gold}"]
+    data = cp.Dataset.from_tasks([cp.Task(instructions="Name it.", kind="text", answer=gold)])
+    cp.grade(data, [replies], tmp_path / "graded", encoding=encoding)
+    left = iter(replies)
+    cp.run(data, tmp_path / "run", agent=lambda messages: next(left), samples=3, encoding=encoding)
+    assert [cp.verify(reply, gold, kind="text", encoding=encoding).reward for reply in replies] == rewards
+    assert [[row["reward"] for row in table(tmp_path / name)] for name in ("graded", "run")] == [rewards] * 2
 
 
 def test_from_any_thread():

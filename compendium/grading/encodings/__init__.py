@@ -37,3 +37,11 @@ ENCODINGS: Registry[Encoding] = Registry(
         STATE: "compendium.grading.encodings.state:FINAL_STATE",
     },
 )
+
+
+def can_write(encoding: Encoding, answer: str, kind: str) -> bool:
+    """Return whether an answer is read back as it was written."""
+    if answer.isalnum():  # Digits and single letters pass through every envelope.
+        return True
+    decoded = encoding.decode(encoding.encode(answer, kind), kind)
+    return isinstance(decoded, Decoded) and decoded.answer.strip() == answer.strip()
