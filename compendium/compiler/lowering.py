@@ -140,9 +140,13 @@ class Compiler:
         bind: Bind = cheapest,
         vary: int | None = None,
         epoch: int | None = None,
+        replayed: Mapping[str, Any] | None = None,
     ) -> "Compiler":
-        """Return a dataset's compiler. What is not given comes from the export that holds the dataset, if one does."""
-        export = dataset.export or {}
+        """Return a dataset's compiler.
+
+        What is not given comes from the settings of a `replayed` run, or else from the export that holds the dataset.
+        """
+        export = {**(dataset.export or {}), **(replayed or {})}
         varying = None if vary is None else Varying(vary)
         if export.get("vary"):  # The replies to an export must be graded in the order that its prompts showed.
             varying = Varying(**{"english_only": vary is not None or epoch is not None, **export["vary"]})

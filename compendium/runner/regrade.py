@@ -83,7 +83,9 @@ def stored_responses(
 class Transcripts:
     """Stored conversations, by the attempt that they belong to."""
 
-    def __init__(self, spool: Spool) -> None:
+    def __init__(self, spool: Spool, draw: Mapping[str, Any]) -> None:
+        self.draw = draw
+        """The compiler's settings that drew their encodings and variants. It is empty unless their run varied them."""
         self._spool = spool
         self._places = Index(spool.dataset).by_id
         counts = Counter[tuple[int, str]]()
@@ -112,17 +114,26 @@ def is_run(given: Location) -> bool:
     return not given.is_file() and bool(find_manifest(given))
 
 
+def _draw_of(manifest: Manifest) -> dict[str, Any]:
+    launch = manifest.get("launch") or manifest.get("regraded") or {}
+    if not launch.get("vary"):
+        return {}
+    # The words count too, as a variant is drawn among their phrasings.
+    return {"vary": {"english_only": False, **launch["vary"]}} | {name: launch[name] for name in ("encodings", "words")}
+
+
 @contextmanager
 def transcripts_in(dataset: Dataset, given: Location, encoding: str | Sequence[str] | None) -> Iterator[Transcripts]:
     skipped: Counter[str] = Counter()
-    if is_run(given):
-        lines = stored_responses(dataset, given, read_manifest(given, "run"), skipped)
+    manifest = read_manifest(given, "run") if is_run(given) else {}
+    if manifest:
+        lines = stored_responses(dataset, given, manifest, skipped)
     else:
         lines = file_responses(dataset, given.label, encoding if isinstance(encoding, str) else None, skipped)
     with spooled(dataset, lines) as spool:
         if not len(spool):
             raise CompendiumError(f"{given} holds no transcript of a task of {dataset.folder}. Check the dataset.")
-        yield Transcripts(spool)
+        yield Transcripts(spool, _draw_of(manifest))
 
 
 def same_question(spec: TaskSpec, digest: str, response: Response) -> None:

@@ -156,14 +156,17 @@ def run(
             stored = stack.enter_context(transcripts_in(source, Location.of(transcripts), encoding))
             samples = max(samples, stored.samples)
             limit = limit or stored.tasks
-            if vary is None and "vary" not in (source.export or {}):  # Fewer encodings would change the draw.
+            is_varied = vary is not None or stored.draw or "vary" in (source.export or {})
+            if not is_varied:  # Fewer encodings would change the draw.
                 encoding = encoding or stored.encodings
         engine: Engine
         if launch.engine in OUTSIDE_ENGINES.bundled:
             engine = OUTSIDE_ENGINES[launch.engine](runtime, launch, source, stack, folder, binding, concurrency)
         else:
             engine = LocalEngine(runtime, launch, stored)
-        compiler = Compiler.for_dataset(source, encoding, words, engine.bind, vary, epoch)
+        compiler = Compiler.for_dataset(
+            source, encoding, words, engine.bind, vary, epoch, stored.draw if stored else None
+        )
         compiler = compiler.under(system, shots, shots_from, shots_seed)
         base_models.fit_compiler(compiler, launch, is_all=encoding in (None, "all"))
         plan = Plan(source, draw_as_started(compiler, folder), samples, limit)

@@ -91,3 +91,15 @@ def test_replies_to_an_export_are_never_graded_in_another_order(cli, tmp_path):
     )
     assert compendium.run(export, tmp_path / "replay", transcripts=tmp_path / "run")["statuses"]["graded"] == 12
     cli("grade", data, tmp_path / "bare.jsonl", "-o", tmp_path / "run").refused("another order")
+
+
+@pytest.mark.parametrize("given", [{}, {"vary": 5}, {"vary": 5, "epoch": 2}])
+def test_a_replay_takes_the_draw_from_the_run(given, tmp_path):
+    data = store(tmp_path / "data", [choice(f"c{n}", 0, ["fig", "oat", "rye", "pea"]) for n in range(12)])
+    (words := tmp_path / "words.yaml").write_text("encodings: {plain: 'Say it.'}")
+    compendium.run(data, tmp_path / "run", agent="oracle", vary=5, epoch=2, encoding="plain=3,xml", words=words)
+    compendium.grade(data, tmp_path / "run", tmp_path / "regraded")
+    first = [(row["lowering_id"], 1) for row in table(tmp_path / "run")]
+    for name in ("run", "regraded"):
+        compendium.run(data, replay := tmp_path / f"{name} again", transcripts=tmp_path / name, **given)
+        assert [(row["lowering_id"], row["reward"]) for row in table(replay)] == first
