@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
 
 from compendium.agents.loop import ToolLoop
+from compendium.agents.own_turns import without_given_replies
 from compendium.agents.users import user_of
 from compendium.curation.audit.findings import ERROR, WARNING, Finding, found
 from compendium.curation.audit.opinions import Question, about_attempt, about_task, brief
@@ -144,7 +145,7 @@ class Helper:
         if verdict.reward != 1:
             return spec, []
         evidence = self._evidence(lowering, made)
-        if what := touched(made.messages):
+        if what := touched(without_given_replies(spec, lowering.encoding, lowering.variant, made.messages)):
             return spec, [found("suspect_hack", WARNING, f"the solver passed, and touched {what}", **evidence)]
         if solved := _with_oracles(spec, lowering, made):
             why = f"{self.model.name} found a solution, which the other checks used as a model-made oracle"

@@ -26,7 +26,7 @@ class Hindsight:
     ) -> None:
         runs = open_runs(given)
         self._helper = helper
-        self._transcripts = Transcripts(runs if "transcripts" in checks else (), helper is not None)
+        self._transcripts = Transcripts(runs if "transcripts" in checks else (), source, helper is not None)
         self._suspects = None
         try:
             self._suspects = Suspects(runs) if "golds" in checks else None

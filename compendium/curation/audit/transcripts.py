@@ -6,11 +6,14 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from compendium.agents.own_turns import without_given_replies
 from compendium.curation.audit.findings import WARNING, Finding, found
 from compendium.curation.runs import Run, Task
 from compendium.errors import clip
 from compendium.models.messages import as_object, calls_of, text_of
 from compendium.spec.lowering import Message
+from compendium.store.dataset import Dataset
+from compendium.store.lookup import Lookup
 
 _RULES = (
     ("the reward", re.compile(r"/logs/verifier[\w./-]*|\breward\.(?:txt|json)\b")),
@@ -60,16 +63,25 @@ def touched(messages: Sequence[Message]) -> str | None:
 class Transcripts:
     """The passing attempts of models in which tools were used."""
 
-    def __init__(self, runs: Sequence[Run], keeps_others: bool) -> None:
+    def __init__(self, runs: Sequence[Run], source: Dataset, keeps_others: bool) -> None:
         self.tasks: set[Task] = set()
         self.flagged: dict[Task, Finding] = {}
         self.others: dict[Task, list[Passing]] = {}
         """A few for each task that no rule flags, if they are kept for a model to read."""
-        for run in (run for run in runs if not run.is_scripted):
-            for task, reward, row in run.scored("messages", "lowering_id", "sample"):
-                if reward and '"tool_calls"' in row["messages"]:
+        runs = [run for run in runs if not run.is_scripted]
+        if not runs:
+            return
+        specs = Lookup(source)
+        for run in runs:
+            for task, reward, row in run.scored("messages", "lowering_id", "sample", "variant"):
+                if not reward or '"tool_calls"' not in row["messages"]:
+                    continue
+                messages = json.loads(row["messages"])
+                if (spec := specs.get(task[0])) and spec.digest == task[1]:  # No other task's findings are asked for.
+                    messages = without_given_replies(spec, row["encoding"], row["variant"] or "", messages)
+                if any(map(calls_of, messages)):
                     where = {"run": str(run.folder), "lowering_id": row["lowering_id"], "sample": row["sample"]}
-                    self._add(task, Passing(where, json.loads(row["messages"])), keeps_others)
+                    self._add(task, Passing(where, messages), keeps_others)
 
     def _add(self, task: Task, attempt: Passing, keeps_others: bool) -> None:
         self.tasks.add(task)
