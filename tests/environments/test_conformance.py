@@ -92,7 +92,7 @@ RUNAWAYS = {
         {"process_limit", "memory_limit", "time_limit"},
     ),
     "a crash": ("import ctypes\nctypes.string_at(0)", {"exited"}),
-    "killing all it can": ("import os\nos.kill(-1, 9)\nos.kill(0, 9)", {"exited", "tests_failed"}),
+    "killing all it can": ("import os\nos.kill(-1, 9)\nos.kill(0, 9)", {"killed", "tests_failed"}),
 }
 
 

@@ -6,6 +6,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
+
 from compendium.environments.docker_engine import LABEL
 
 
@@ -22,6 +24,20 @@ def processes_with(marker):
 def containers_of(process):
     listed = subprocess.check_output(["docker", "ps", "-a", "--format", f'{{{{.Label "{LABEL}"}}}}'], text=True)
     return [owner for owner in listed.split() if owner.endswith(f"/{process}")]
+
+
+def running_containers_of(process):
+    """Return the ids of a process's running containers, the newest first."""
+    listed = subprocess.check_output(["docker", "ps", "--format", f'{{{{.ID}}}} {{{{.Label "{LABEL}"}}}}'], text=True)
+    return [line.split()[0] for line in listed.splitlines() if line.endswith(f"/{process}")]
+
+
+def has_ended(process):
+    """Return whether a process of psutil's has ended. An orphan may never be reaped."""
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def wait_until(condition, seconds=300):

@@ -4,6 +4,7 @@ import os
 import subprocess
 
 from compendium.grading.sandbox.harness.leftovers import CACHE
+from compendium.grading.sandbox.harness.supervisor import end_if_killed
 from compendium.grading.sandbox.harness.wire import FAILED, INVALID, PASSED, leave, send, set_up
 
 _BUILT = "built"
@@ -32,6 +33,7 @@ def main() -> None:
     except (FileNotFoundError, PermissionError) as error:
         send(INVALID, str(error).encode())
         leave()
+    end_if_killed(done.returncode)
     if done.returncode:
         send(FAILED, done.stdout[:2_000])
     else:

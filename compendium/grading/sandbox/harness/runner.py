@@ -13,6 +13,7 @@ import resource
 import sys
 
 from compendium.grading.sandbox.harness.loading import load
+from compendium.grading.sandbox.harness.supervisor import end_if_killed
 from compendium.grading.sandbox.harness.wire import REPLY, lift_python_limits, receive, send, set_up, write_files
 
 TYPE_CHECKING = False
@@ -182,6 +183,7 @@ class _Runner:
         # Some runtimes ignore the signal of the limit, and are killed a second later.
         if status == -_signal.SIGXCPU or (status and used.ru_utime + used.ru_stime > self.cpu_limit[0]):
             return b"time_limit\n"
+        end_if_killed(status)
         return b"%d\n%s" % (status, os.pread(1, size, 0))
 
 

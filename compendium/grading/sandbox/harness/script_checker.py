@@ -11,6 +11,7 @@ import sys
 import threading
 
 from compendium.grading.sandbox.harness.remote import finish
+from compendium.grading.sandbox.harness.supervisor import end_if_killed
 from compendium.grading.sandbox.harness.wire import FAILED, PASSED, RUN, receive, send, set_up
 
 _COMMAND = """#!{python}
@@ -53,6 +54,7 @@ def main() -> None:
         done = subprocess.run([program, settings["path"]], stdout=output, stderr=subprocess.PIPE, env=environment)
         output.seek(0)
         last = output.read().strip().rpartition("\n")[2]
+    end_if_killed(done.returncode)
     if done.returncode:
         finish(FAILED, f"the script ended with status {done.returncode}: {done.stderr[-300:].decode(errors='replace')}")
     finish(PASSED, last)

@@ -17,7 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-ENDED, AGAIN = 100, 99
+ENDED, AGAIN, KILLED = 100, 99, 98
 LIMITS = {101: "time_limit", 102: "memory_limit", 103: "process_limit", 104: "output_limit"}
 """Exit statuses."""
 CHANNEL = 3, 4
@@ -55,6 +55,17 @@ def _is_of(user: int, process: str) -> bool:
         return b"\nUid:\t%d\t" % user in file.read()
 
 
+def was_killed(status: int) -> bool:
+    """Return whether a process got a signal that may be from outside, as from a kernel that is short of memory."""
+    return -status in (_signal.SIGKILL, _signal.SIGTERM)
+
+
+def end_if_killed(status: int) -> None:
+    """End a program as its child ended, if that was killed. The host then grades again, and scores no outside kill."""
+    if was_killed(status):
+        os.kill(os.getpid(), _signal.SIGKILL)
+
+
 def _watch(program: int, user: int, printed: int, seconds: float, most: "tuple[int, int, int]", may_stay: bool) -> int:
     memory, processes, output = most
     host = select.poll()
@@ -73,7 +84,7 @@ def _watch(program: int, user: int, printed: int, seconds: float, most: "tuple[i
         if any(passed):
             return list(LIMITS)[passed.index(True)]
         if child:
-            return ENDED
+            return KILLED if was_killed(os.waitstatus_to_exitcode(ending)) else ENDED
         # Only a single thread that has long used no time may be waiting for the host.
         used_before = [*used_before[-19:], cpu] if threads == 1 else [-2.0, -1.0]
     return ENDED
