@@ -219,5 +219,5 @@ def test_nothing_is_left_behind(stop, tmp_path):
         time.sleep(3)
         process.send_signal(stop)
     if stop == signal.SIGKILL:
-        compendium.run(write_tasks(tmp_path / "next", {"one": SHAPES["lock"]}), tmp_path / "again", agent="null")
+        wait_until(lambda: not left_by(process.pid), 120)
     assert left_by(process.pid) == []

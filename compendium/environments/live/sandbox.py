@@ -13,6 +13,7 @@ from compendium.compiler.targets.harbor.containers import DEFAULT_IMAGE
 from compendium.environments.docker_backend import mounts_for_agent
 from compendium.environments.docker_engine import Engine, owner_labels
 from compendium.environments.live import compose
+from compendium.environments.live.cleanup import CleanupOnDeath
 from compendium.environments.live.container import LiveContainer, Surroundings
 from compendium.environments.live.programs import Docker, image_name, write_context
 from compendium.grading.faults import Fault
@@ -41,6 +42,7 @@ class LiveSandbox:
         self._default = image or DEFAULT_IMAGE
         self._passed = passed
         self._programs: dict[tuple[str, ...], list[str]] = {}
+        self._cleanup = CleanupOnDeath() if os.name == "posix" else None
 
     @cached_property
     def _has_bridge(self) -> bool:
@@ -164,3 +166,6 @@ class LiveSandbox:
     def close(self) -> None:
         self._docker.close()
         self._engine.close()
+        if cleanup := self._cleanup:
+            self._cleanup = None
+            cleanup.dismiss()
