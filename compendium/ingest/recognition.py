@@ -24,6 +24,7 @@ from compendium.ingest.readers.rows import first_rows, row_of
 from compendium.ingest.recipe import Recipe, Rule, load_recipe
 from compendium.ingest.sources import SourceFile
 from compendium.resources import bundled_importers
+from compendium.store.location import Location
 
 AUTO = "auto"
 LIKELY_FILES = r"(?i)(?<!\.recipe)\.(?:jsonl?|ndjson|[ct]sv|tab|xls[xm]|parquet|pq|ya?ml)\b|\.zip$|(^|/)task\.toml$"
@@ -156,11 +157,12 @@ def _proposed(guess: Guess, source: str) -> CompendiumError:
     path = Path(f"{slug(os.path.basename(source.rstrip('/')).partition('.')[0]) or 'corpus'}.recipe.yaml")
     doubt = f"{source} was not imported, as {'; '.join(guess.doubts)}"
     try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(guess.text())
-        said = f"A recipe was proposed in {path}"
-    except FileExistsError:
-        said = f"{path} is there already, and was left as it is"
+        if os.path.lexists(path):
+            said = f"{path} is there already, and was left as it is"
+        else:
+            with Location.of(path).writing() as file:  # A part of a recipe would pass for an edited one.
+                file.write(guess.text().encode())
+            said = f"A recipe was proposed in {path}"
     except OSError as error:
         return CompendiumError(
             f"{doubt}. A recipe for it cannot be written to {path} ({error.strerror}). "
