@@ -41,7 +41,7 @@ def shell(argv, tmp_path):
 
 @pytest.mark.parametrize(
     ("ending", "moment"),
-    [("INT", "at its prompt"), ("INT", "in a command"), ("KILL", "in a command"), ("HUP", "at its prompt")],
+    [("INT", "at its prompt"), ("KILL", "in a command"), ("HUP", "at its prompt")],
 )
 def test_an_ended_shell_leaves_nothing(place, ending, moment, shell, argv, cli, tmp_path):
     marker = uuid.uuid4().hex

@@ -14,11 +14,13 @@ import pytest
 import compendium
 from compendium.store import tables
 from compendium.store.results_writer import ResultsWriter
-from tests.faults.trials import COMMANDS, TASKS
-from tests.support.files import sums, table, write_lines
+from tests.faults.trials import COMMANDS, FEWER_KILLS, TASKS
+from tests.support.files import sums, table, write_folder, write_lines
+from tests.support.harbor_tasks import task
 from tests.support.needs import ROOT, program
 
-READERS = [name for name in COMMANDS if name not in ("import", "build")]
+READERS = [name for name in COMMANDS if "{0}/sums " in COMMANDS[name] and name != "grow"]
+"""A run that grows takes a corrupt shard for another dataset, and refuses that."""
 
 
 @pytest.fixture
@@ -30,6 +32,10 @@ def struck(tmp_path, monkeypatch):
     write_lines(
         inputs / "said.jsonl", [{"source_row": n, "encoding": "plain", "response": "107"} for n in range(TASKS)]
     )
+    asked = "A farmer packs 37 times {} eggs into boxes of 101. How many eggs are left over?"
+    write_lines(inputs / "named.jsonl", [{"question": asked.format(n), "answer": 37 * n % 101} for n in range(TASKS)])
+    for n in range(3):
+        write_folder(inputs / "harbor" / f"t{n}", task(f"touch {n}", f"test -e {n}"))
 
     def count(fault, command, *confined):
         argv = [*confined, sys.executable, "-m", "tests.faults.trials", fault, command, inputs, outputs]
@@ -43,7 +49,7 @@ def struck(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_kill_9(struck, command):
-    assert struck("kill", command) == 50
+    assert struck("kill", command) == FEWER_KILLS.get(command, 50)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -62,9 +68,25 @@ def test_a_corrupt_shard(struck, command):
     assert struck("corrupt_shard", command) >= 2
 
 
-@pytest.mark.parametrize("command", [name for name in COMMANDS if name != "build"])
+@pytest.mark.parametrize(
+    "command", [name for name in COMMANDS if name not in ("build", "import_auto", "import_harbor")]
+)
 def test_an_object_store_that_fails_a_write(struck, command):
     assert struck("failed_write", command) > 0
+
+
+def test_a_full_disk_leaves_no_part_of_a_proposed_recipe(tmp_path):
+    """The next try would take that for a recipe that the user has edited."""
+    source = write_lines(
+        tmp_path / "odd.jsonl", [{"question": f"What is {n} + 100?", "answer": n + 100} for n in range(40)]
+    )
+    (here := tmp_path / "here").mkdir()
+    small = [program("bwrap"), "--dev-bind", "/", "/", "--size", "4096", "--tmpfs", here, "--chdir", here]
+    command = [sys.executable, "-m", "compendium", "import", "auto", source, "-o", tmp_path / "out", "-q"]
+    done = subprocess.run(
+        [*small, "sh", "-c", 'echo > ballast; "$@"; ls -A', "sh", *command], capture_output=True, text=True
+    )
+    assert "cannot be written to odd.recipe.yaml" in done.stderr and done.stdout == "ballast\n"
 
 
 def test_a_torn_journal_and_a_corrupt_shard_of_results(cli, tmp_path, monkeypatch):

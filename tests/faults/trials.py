@@ -18,6 +18,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
+import compendium
 from compendium.cli import main
 from compendium.store import journal, tables
 from tests.support.files import tree
@@ -35,7 +36,29 @@ COMMANDS = {
     "publish": "publish {0}/sums {1}",
     "build": "build {1}.yaml",
     "transcripts": "transcripts {0}/sums --runs {0}/run -o {1}.jsonl",
+    "report": "report {0}/run --csv {1}.csv",
+    "import_auto": "import auto {0}/named.jsonl -o {1}",
+    "import_harbor": "import harbor {0}/harbor -o {1}",
+    "lower_folder": "lower {0}/harbor --target harbor -o {1}",
+    "save": "save {0}/sums {1}",
+    "grow": "run {0}/sums --agent oracle -n 2 -o {1}",
 }
+"""`save` is `Dataset.save`, and `grow` gives a finished run more samples, which moves its rows."""
+FEWER_KILLS = dict.fromkeys(("report", "import_auto", "import_harbor", "lower_folder", "save"), 10) | {"grow": 20}
+"""The others are killed 50 times. These write through the same code as one of those."""
+FILES = {"transcripts": "out.jsonl", "report": "out.csv"}
+
+
+def perform(argv):
+    if argv[0] != "save":
+        return main(argv)
+    try:
+        own = compendium.Dataset.from_tasks([compendium.Task(instructions="Say 7.", kind="number", answer="7")])
+        (compendium.Dataset.open(argv[1]) + own).save(argv[2])
+    except compendium.CompendiumError as error:
+        print(error, file=sys.stderr)
+        return 2
+    return 0
 
 
 class Trial:
@@ -46,13 +69,18 @@ class Trial:
             Path(outputs),
             random.Random(command),
         )
-        self.argv = [*COMMANDS[command].format(inputs, f"{outputs}/out").split(), "-q"]
-        self.out = self.outputs / ("out.jsonl" if command == "transcripts" else "out")
+        self.argv = [
+            *COMMANDS[command].format(inputs, f"{outputs}/out").split(),
+            "--json" if command == "report" else "-q",
+        ]
+        self.out = self.outputs / FILES.get(command, "out")
         self.log = self.inputs / f"{os.getpid()}.log"
         self.clear()
         with redirect_stdout(io.StringIO()):  # Loads all that it needs, so that a try is all work.
-            main(self.argv)
+            perform(self.argv)
         self.clear()
+        self.before = None
+        self.before = self.held()
         start = time.monotonic()
         self.finish()
         self.seconds, self.whole = time.monotonic() - start, self.held()
@@ -64,6 +92,8 @@ class Trial:
         source = {"importer": "table", "source": f"{self.inputs}/sums.jsonl", "prompt": "q", "answer": "a", "limit": 8}
         plan = {"name": "sums", "sources": [source | {"kind": "number"}], "destination": "out", "targets": []}
         (self.outputs / "out.yaml").write_text(json.dumps(plan))
+        if self.command == "grow":
+            shutil.copytree(self.inputs / "run", self.out)
 
     def start(self):
         if child := os.fork():
@@ -71,7 +101,7 @@ class Trial:
         code = 99
         try:
             with redirect_stdout(io.StringIO()), self.log.open("w") as log, redirect_stderr(log):
-                code = main(self.argv)
+                code = perform(self.argv)
         except BaseException:
             sys.excepthook(*sys.exc_info())
         finally:
@@ -86,20 +116,21 @@ class Trial:
         assert self.wait(self.start()) in (0, int(self.command == "audit")), self.log.read_text()
 
     def held(self):
-        """What a reader finds. None if there is no output, or one that says that it is not finished."""
-        if self.command == "transcripts":
+        """What a reader finds. None if there is no new output, or one that says that it is not finished."""
+        if self.command in FILES:
             return self.out.read_bytes() if self.out.exists() else None
         manifest = json.loads(path.read_text()) if (path := self.out / "manifest.json").exists() else {}
         if not manifest or manifest.get("finished") is False or manifest.get("uploading"):
             return None
-        if self.command == "run":
+        if self.command in ("run", "grow"):
             columns = ["position", "lowering_id", "sample", "status", "reward", "messages"]
             rows = (
                 row
                 for shard in (self.out / "results").glob("*.parquet")
                 for row in pq.ParquetFile(shard).read(columns, use_threads=False).to_pylist()
             )
-            return sorted(tuple(row.values()) for row in rows)
+            found = sorted(tuple(row.values()) for row in rows)
+            return None if found == self.before else found
         return {name: data for name, data in tree(self.out).items() if not name.endswith(".partial")}
 
     def recovers(self):
@@ -117,7 +148,7 @@ def kill(trial):
     """Most kills find what an earlier one left."""
     kills = 0
     trial.clear()
-    while kills < 50:
+    while kills < FEWER_KILLS.get(trial.command, 50):
         child = trial.start()
         time.sleep(trial.dice.random() * trial.seconds)
         os.kill(child, signal.SIGKILL)
@@ -169,7 +200,7 @@ def corrupt_shard(trial):
         if trial.refused(trial.wait(trial.start())):
             struck += 1
             assert "part-00001.parquet" in trial.log.read_text() and trial.held() is None
-        elif trial.command in ("grade", "run", "mix", "tag", "compose", "transcripts"):  # The rest copy the bytes.
+        elif trial.command not in ("lower", "audit", "publish"):  # The rest copy the bytes.
             assert trial.held() == trial.whole
         shard.write_bytes(sound)
     return struck
