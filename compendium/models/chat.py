@@ -22,9 +22,10 @@ def _sent(message: Message) -> Message:
     sent = {name: message[name] for name in _FIELDS if name in message}
     if isinstance(sent.get("content"), list):
         sent["content"] = [{k: v for k, v in part.items() if k != "cache_control"} for part in sent["content"]]
-    if calls := calls_of(message):
+    if message.get("tool_calls"):
+        sendable = sendable_calls(message)
         sent["tool_calls"] = [
-            call | tool_call(*safe) for call, safe in zip(calls, sendable_calls(message), strict=True)
+            call | tool_call(*safe) for call, safe in zip(message["tool_calls"], sendable, strict=True)
         ]
     return sent
 

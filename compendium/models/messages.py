@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import orjson
@@ -21,6 +22,7 @@ class TokenParts(NamedTuple):
 
 
 _CHARS_PER_TOKEN = 4
+_SHORT_CALL_CHARS = 2_000
 
 
 class Completion(NamedTuple):
@@ -74,10 +76,14 @@ def is_empty(message: Mapping[str, Any]) -> bool:
     return not any(message.get(name) for name in ("content", "tool_calls", "refusal", "reasoning_content"))
 
 
+def _plain_call(call: Mapping[str, Any]) -> tuple[str, str]:
+    given = call["function"].get("arguments") or ""
+    return str(call["function"].get("name")), given if isinstance(given, str) else json.dumps(given)
+
+
 def plain_calls(message: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
     """Return each call's name, and its arguments as text."""
-    pairs = ((call["function"].get("name"), call["function"].get("arguments") or "") for call in calls_of(message))
-    return tuple((str(name), given if isinstance(given, str) else json.dumps(given)) for name, given in pairs)
+    return tuple(map(_plain_call, calls_of(message)))
 
 
 def tool_call(id: str, name: str, arguments: str) -> dict[str, Any]:
@@ -96,12 +102,22 @@ def as_object(arguments: str) -> dict[str, Any]:
     return {}
 
 
+def _mended(name: str, arguments: str) -> tuple[str, str]:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_", arguments if as_object(arguments) else "{}"
+
+
+_mended_once = lru_cache(maxsize=8192)(_mended)
+"""Each turn of an episode sends all the earlier calls again."""
+
+
 def sendable_calls(message: Mapping[str, Any]) -> list[tuple[str, str, str]]:
     """Return each call's id, name and arguments, in a form that no server refuses."""
-    return [
-        (str(call.get("id", "")), re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_", given if as_object(given) else "{}")
-        for call, (name, given) in zip(calls_of(message), plain_calls(message), strict=True)
-    ]
+    sendable = []
+    for call in calls_of(message):
+        name, arguments = _plain_call(call)
+        mend = _mended_once if len(name) + len(arguments) < _SHORT_CALL_CHARS else _mended
+        sendable.append((str(call.get("id", "")), *mend(name, arguments)))
+    return sendable
 
 
 def token_count(usage: Any, *names: str) -> int | None:

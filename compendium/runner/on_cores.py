@@ -119,7 +119,13 @@ class _Job:
         self.runtime.close()
 
 
+async def _call(pool: WorkerPool, thread: ThreadPoolExecutor, span: Span | None) -> _Report:
+    return await asyncio.get_running_loop().run_in_executor(thread, pool.call, span)
+
+
 class CoreScheduler:
+    """Makes a run's attempts in this process, and in `count` processes in all if this one cannot keep up."""
+
     def __init__(self, engine: Engine, launch: Launch, plan: Plan, needs: Needs, budget: Budget, count: int) -> None:
         self._engine = engine
         self._launch = launch
@@ -183,8 +189,7 @@ class CoreScheduler:
                 threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(self._count - 1)]
                 pool = stack.enter_context(closing(WorkerPool(job)))  # It is closed first, which frees the threads.
                 for thread in threads:
-                    call = partial(asyncio.get_running_loop().run_in_executor, thread, pool.call)
-                    group.create_task(self._feed(call, own, slices, take))
+                    group.create_task(self._feed(partial(_call, pool, thread), own, slices, take))
 
     async def _feed(
         self, call: Callable[[Span | None], Awaitable[_Report]], own: Scheduler, slices: Iterator[Span], take: Take

@@ -1,9 +1,11 @@
 """Reasoning marks, special tokens, boxes, remarks and calls that were spelled out."""
 
+import random
 import time
 
 import pytest
 
+from compendium.grading import marks
 from compendium.grading.encodings import ENCODINGS
 from compendium.grading.grader import Grader
 from compendium.grading.marks import FAMILIES, opened_by
@@ -189,3 +191,32 @@ def test_no_long_reply_stalls(unit):
     for encoding, kind in [("plain", "number"), ("plain", "code"), ("boxed", "math"), ("tool_call", "action")]:
         ENCODINGS[encoding].decode(reply, kind)
     assert time.process_time() - start < 10  # Quadratic work on this input takes minutes.
+
+
+def test_skipping_an_opening_think_block_changes_no_reading(monkeypatch):
+    pieces = [mark for family in FAMILIES for mark in (family.opens, family.closes) if "think" in mark.lower()]
+    pieces += [
+        "</think>",
+        "</seed:think>",
+        "</b>",
+        "<b>",
+        "<|im_end|>",
+        "<",
+        "</",
+        "◁",
+        "a < b",
+        "42",
+        "\n",
+        "('",
+        "')",
+    ]
+    dice = random.Random(0)
+    texts = [dice.choice(["", "\n "]) + "<think>" + "".join(dice.choices(pieces, k=7)) for _ in range(3_000)]
+
+    def readings():
+        return [marks.without_marks(text, is_verbatim) for text in texts for is_verbatim in (False, True)]
+
+    assert sum(marks._past_opening_thought(text) != text for text in texts) > 1_000
+    quick = readings()
+    monkeypatch.setattr(marks, "_past_opening_thought", lambda text: text)
+    assert quick == readings()

@@ -216,3 +216,22 @@ assert "1 to 10 of 10" in Pages(Shelf(["s3://tasks/run"])).get(["runs", "run"], 
 print(c.report("s3://tasks/run")["runs"][0]["score"])"""
         assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1.0\n"
         assert len(bucket.find("tasks/out")) == 9
+
+
+@pytest.mark.parametrize("public_only", [False, True])
+def test_a_publication_is_the_same_at_any_number_of_workers(public_only, tmp_path, monkeypatch):
+    monkeypatch.setattr("compendium.store.tables.GROUP_ROWS", 2)
+    monkeypatch.setattr("compendium.store.tables.SHARD_ROWS", 4)
+    specs = []
+    for at, spec in enumerate(compendium.read_specs(sums(tmp_path, 11))):
+        large = File.of("data.txt", str(at // 2).encode() * 20_000)
+        check = spec.private.checks[0].model_copy(update={"files": (large,)})
+        specs.append(spec.model_copy(update={"private": spec.private.model_copy(update={"checks": (check,)})}))
+    dataset = store(tmp_path / "tasks", specs)
+    for cores in (1, 2):
+        monkeypatch.setattr("compendium.workers.cores", lambda cores=cores: cores)
+        made = compendium.publish(dataset, tmp_path / str(cores), public_only=public_only)
+        assert (made["lowerings"], made["harbor_tasks"]) == (11, 0 if public_only else 11)
+    assert len(list((tmp_path / "2" / "lowerings").iterdir())) == 3
+    assert tree(tmp_path / "1") == tree(tmp_path / "2")
+    assert [row["task_id"] for row in table(tmp_path / "2", "lowerings")] == [spec.id for spec in specs]

@@ -8,7 +8,7 @@ import compendium
 from compendium.spec import blobs
 from compendium.spec.files import File
 from compendium.store.dataset import Dataset
-from tests.support.files import store, sums
+from tests.support.files import store, sums, table
 
 
 @pytest.mark.parametrize("test", [None, 0.25])
@@ -38,16 +38,19 @@ def test_a_mix_keeps_the_large_files_of_the_tasks_that_it_takes(tmp_path):
     assert {path.name for path in (tmp_path / "mix" / "files").iterdir()} == needed
 
 
-@pytest.mark.parametrize("digests", ["kept", "emptied"])
-def test_a_mix_works_out_the_digests_of_rows_that_another_tool_changed(tmp_path, digests):
+@pytest.mark.parametrize("copied", [False, True])
+def test_digests_are_worked_out_again_for_rows_that_another_tool_changed(tmp_path, copied):
     shard = (tasks := sums(tmp_path, 3)) / "specs" / "part-00000.parquet"
     before = pq.read_table(shard)
     rows = before.to_pylist()
     for row in rows:
         row["steps"][0]["instructions"] += " Be exact."
-        row["digest"] = row["digest"] if digests == "kept" else None
-    options = {} if digests == "kept" else {"compression": "zstd"}
-    pq.write_table(pa.Table.from_pylist(rows, before.schema), shard, **options)
+    pq.write_table(pa.Table.from_pylist(rows, before.schema), shard, compression="zstd")
+    right = [spec.digest for spec in Dataset.open(tasks).specs()]
+    assert right != [row["digest"] for row in rows]
+    if copied:
+        compendium.publish(tasks, tasks := tmp_path / "published", harbor=False)
     compendium.mix(tasks, output=tmp_path / "mixed", shuffle=False)
-    stored = [row["digest"] for row in Dataset.open(tmp_path / "mixed").rows("specs", ["digest"])]
-    assert stored == [spec.digest for spec in Dataset.open(tasks).specs()]
+    assert [row["digest"] for row in table(tmp_path / "mixed", "specs")] == right
+    compendium.run(tasks, tmp_path / "run", agent="oracle")
+    assert [row["task_digest"] for row in table(tmp_path / "run")] == right
