@@ -236,7 +236,7 @@ def _past_opening_thought(text: str) -> str:
         end += 1
     if end < 0 or text.find("◁", start, end) >= 0:
         return text
-    return text[:start] + text[end:]
+    return text[:start] + text[max(start, end - _LONGEST_LITERAL) :]  # `_is_quoted` looks back that far.
 
 
 def without_reasoning(text: str, is_verbatim: bool = True) -> str:

@@ -195,28 +195,15 @@ def test_no_long_reply_stalls(unit):
 
 def test_skipping_an_opening_think_block_changes_no_reading(monkeypatch):
     pieces = [mark for family in FAMILIES for mark in (family.opens, family.closes) if "think" in mark.lower()]
-    pieces += [
-        "</think>",
-        "</seed:think>",
-        "</b>",
-        "<b>",
-        "<|im_end|>",
-        "<",
-        "</",
-        "◁",
-        "a < b",
-        "42",
-        "\n",
-        "('",
-        "')",
-    ]
+    pieces += "</think> </seed:think> </b> <b> <|im_end|> < </ ◁ 42 (' ')".split()  # noqa: SIM905
+    pieces += ["\n", "So a < b. " * 9, "and so on " * 9]
     dice = random.Random(0)
     texts = [dice.choice(["", "\n "]) + "<think>" + "".join(dice.choices(pieces, k=7)) for _ in range(3_000)]
 
     def readings():
         return [marks.without_marks(text, is_verbatim) for text in texts for is_verbatim in (False, True)]
 
-    assert sum(marks._past_opening_thought(text) != text for text in texts) > 1_000
+    assert sum(marks._past_opening_thought(text) != text for text in texts) > 200
     quick = readings()
     monkeypatch.setattr(marks, "_past_opening_thought", lambda text: text)
     assert quick == readings()
