@@ -10,7 +10,7 @@ from compendium.providers import PROVIDERS
 from compendium.providers.toolset import function
 from compendium.spec.lowering import BINDINGS as BINDINGS
 from compendium.spec.public import PublicTask, ToolInterface
-from compendium.spec.task import TaskSpec
+from compendium.spec.task import NO_REQUIREMENTS, TaskSpec
 
 WITH_SHELL = ("simulator", "sandbox")
 WITH_FILES = ("files", *WITH_SHELL)
@@ -37,9 +37,10 @@ _SUBSET = (
 
 def is_plain(spec: TaskSpec) -> bool:
     """One prompt and one answer, with no environment."""
-    needs, step = spec.requirements, spec.steps[0]
-    extras = needs.capabilities or needs.workspace or needs.tools or needs.user or step.files
-    return not extras and len(spec.steps) == 1 and step.answer_kind != "state"
+    needs, steps = spec.requirements, spec.steps
+    if needs is not NO_REQUIREMENTS and (needs.capabilities or needs.workspace or needs.tools or needs.user):
+        return False
+    return len(steps) == 1 and not steps[0].files and steps[0].answer_kind != "state"
 
 
 def _wants(task: PublicTask) -> dict[str, tuple[str, ...]]:

@@ -106,6 +106,12 @@ def first_fitting(item: str, spec: TaskSpec, binding: str, why_not: Refusal | No
     return next(fitting, last)
 
 
+def _tools(step: Step, encoding: str, offered: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if encoding in (TOOL_CALL, SOURCE):
+        offered = offered + [function.described() for function in step.functions]
+    return [{"type": "function", "function": function} for function in offered] if offered else []
+
+
 class Compiler:
     def __init__(
         self,
@@ -239,35 +245,35 @@ class Compiler:
             variant = self.varying.variant(spec, self._phrasings(spec, encoding)) if self.varying and varies else ""
         spec, phrasing = (as_shown(spec, variant), phrasing_of(variant)) if variant else (spec, 0)
         binding = self.bind(spec)
-        steps = range(len(spec.steps))
+        steps = len(spec.steps)
         is_episode = binding != "none" or spec.requirements.user
         offered = tools_of(spec.public(), binding, encoding) if is_episode or encoding == "file" else []
-        first, *later = (self._prompt(spec, encoding, step, offered, phrasing) for step in steps)
         turns = _EPISODE_TURNS if is_episode else _FILE_TURNS if encoding == "file" else 1
+        id = f"{spec.id}.{encoding}"
+        if binding != "none" and binding != cheapest(spec):
+            id += f".{binding}"
+        messages = self.messages(spec, encoding, ANSWER_FILE, 0, phrasing)
+        later = [self._later_prompt(spec, encoding, step, offered, phrasing) for step in range(1, steps)]
         return Lowering(
-            id=f"{spec.id}.{encoding}"
-            + (f".{binding}" if binding not in ("none", cheapest(spec)) else "")
-            + (variant and f".{variant}"),
-            task_id=spec.id,
-            task_digest=digest,
-            encoding=encoding,
-            binding=binding,
-            messages=first["messages"],
-            tools=first["tools"],
-            limits={"max_turns": turns * len(steps)},
-            tags=(*spec.tags, f"{RESULT}:{encoding}"),
-            later=tuple(later),
-            variant=variant,
+            f"{id}.{variant}" if variant else id,
+            spec.id,
+            digest,
+            encoding,
+            binding,
+            messages,
+            _tools(spec.steps[0], encoding, offered),
+            {"max_turns": turns * steps},
+            (*spec.tags, f"{RESULT}:{encoding}"),
+            tuple(later),
+            variant,
         )
 
-    def _prompt(
+    def _later_prompt(
         self, spec: TaskSpec, encoding: str, step: int, offered: list[dict[str, Any]], phrasing: int
     ) -> dict[str, Any]:
-        if encoding in (TOOL_CALL, SOURCE):
-            offered = offered + [function.described() for function in spec.steps[step].functions]
         return {
             "messages": self.messages(spec, encoding, ANSWER_FILE, step, phrasing),
-            "tools": [{"type": "function", "function": function} for function in offered],
+            "tools": _tools(spec.steps[step], encoding, offered),
             "fresh": not spec.steps[step].needs_conversation,
         }
 

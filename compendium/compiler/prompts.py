@@ -10,7 +10,7 @@ from compendium.grading.encodings import TOOL_CALL
 from compendium.grading.reply import ANSWER_FILE
 from compendium.grading.verifiers.choice import LETTERS
 from compendium.spec.files import File
-from compendium.spec.public import Step
+from compendium.spec.public import Step, StoredTurn
 
 _IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
@@ -46,7 +46,10 @@ def messages_for(
     ask = "" if step.answer_kind == "state" else words.ask(encoding, step.answer_kind, answer_path, phrasing)
     text = "\n\n".join(filter(None, (step.instructions, options, ask)))
     content = [*map(image_part, step.images), {"type": "text", "text": text}] if step.images else text
-    return [*(message.for_chat() for message in step.messages), *[{"role": "user", "content": content}] * bool(content)]
+    messages = list(map(StoredTurn.for_chat, step.messages))
+    if content:
+        messages.append({"role": "user", "content": content})
+    return messages
 
 
 def _quoted(message: dict[str, Any]) -> str:

@@ -70,7 +70,7 @@ class _Convert:
 
 def _as_duplicate(convert: Converter, number: int, spec: Stored) -> Made:
     detail = f"an earlier task is named {spec.name.removeprefix(f'{convert.id_prefix}-')!r} too"
-    row = json.loads(json.loads(spec.line)["private"]).get("row", "")
+    row = json.loads(spec.private).get("row", "")
     return Made(
         stored(Rejection(source=Source(**convert.origin, row=number), reason="duplicate", detail=detail, row=row))
     )

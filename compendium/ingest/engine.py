@@ -176,16 +176,21 @@ class Importer:
             instructions, messages, removed = without_format_words(instructions, earlier)
             if removed and not rule:
                 rule = rule_for(_with_options(prompt, options), earlier, removed, oracle)
-        checked = Check(verifier=verifier, oracle=oracle, files=files, unchecked=recipe.unchecked, source_rule=rule)
-        step = Step(
-            instructions=asking_for_all(instructions, verifier),
-            answer_kind=kind,
-            choices=options.texts if options else (),
-            functions=functions_of(_value(recipe.functions, variables)) if recipe.functions else (),
-            messages=messages,
-        )
-        private = Private(checks=(checked,), row=row.text)
-        return TaskSpec(id=id, source=source, steps=(step,), tags=self._tags(variables), private=private)
+        # A field that is left out is neither checked now, nor compared with its default when the spec is stored.
+        checked: dict[str, Any] = {"verifier": verifier, "oracle": oracle}
+        if files or recipe.unchecked:
+            checked |= {"files": files, "unchecked": recipe.unchecked}
+        if rule:
+            checked["source_rule"] = rule
+        asked: dict[str, Any] = {"instructions": asking_for_all(instructions, verifier), "answer_kind": kind}
+        if options:
+            asked["choices"] = options.texts
+        if recipe.functions:
+            asked["functions"] = functions_of(_value(recipe.functions, variables))
+        if messages:
+            asked["messages"] = messages
+        private = Private(checks=(Check(**checked),), row=row.text)
+        return TaskSpec(id=id, source=source, steps=(Step(**asked),), tags=self._tags(variables), private=private)
 
     def _kind_of(self, variables: Mapping[str, Any]) -> AnswerKind:
         if not self.recipe.row_kind:
@@ -245,8 +250,12 @@ class Converter:
         golds = GoldReader(file, lambda: importer.gold_column(file), importer.decimal, importer.gold_form)
         return golds, DataFiles(file, importer.data)
 
+    @cached_property
+    def _known(self) -> dict[str, Any]:
+        return {name: value for name, value in self.origin.items() if value is not None}
+
     def __call__(self, number: int, row: Row) -> TaskSpec | Rejection:
-        source = Source(**self.origin, row=number)
+        source = Source(**self._known, row=number)
         if self.importer.recipe.bulky:
             row = abridged(row)
         try:
@@ -328,11 +337,7 @@ def _verifier(recipe: VerifierRecipe, variables: Mapping[str, Any], functions: M
 def _source_rule(recipe: SourceRecipe, variables: Mapping[str, Any], functions: Mapping[str, Any]) -> SourceRule:
     return SourceRule(
         prompt=str(_value(recipe.prompt, variables)),
-        pattern=recipe.pattern,
-        pick=recipe.pick,
-        missing=recipe.missing,
-        remove=recipe.remove,
-        calls=recipe.calls,
+        **recipe.finding,
         verifier=_verifier(recipe.verifier, variables, functions) if recipe.verifier else None,
         oracle=_value(recipe.oracle, variables),
     )

@@ -217,7 +217,7 @@ def import_corpus(
 
 
 def _private_of(record: Stored) -> Private:
-    return Private.model_validate_json(json.loads(record.line)["private"])
+    return Private.model_validate_json(record.private)
 
 
 def _in_words(record: Stored) -> str:
@@ -227,11 +227,7 @@ def _in_words(record: Stored) -> str:
 
 def _previewed(record: Stored) -> dict[str, Any]:
     row = {name: value for name, value in json.loads(record.line).items() if name != "source_row"}
-    return (
-        row
-        if record.is_rejection
-        else row | {"private": Private.model_validate_json(row["private"]).model_dump(mode="json")}
-    )
+    return row if record.is_rejection else row | {"private": _private_of(record).model_dump(mode="json")}
 
 
 class _Tally:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import MISSING
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -78,6 +79,11 @@ class SourceRecipe(Record):
     calls: bool = False
     verifier: VerifierRecipe | None = None
     oracle: Expression | None = None
+
+    @cached_property
+    def finding(self) -> dict[str, Any]:
+        """The fields that say how an answer is found, which are the same for every row."""
+        return self.model_dump(exclude={"prompt", "verifier", "oracle"}, exclude_defaults=True)
 
 
 class KnownCorpus(Record):

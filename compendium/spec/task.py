@@ -38,7 +38,7 @@ Reason = Literal[
     "duplicate",
     "unsupported_environment",
 ]
-_NO_REQUIREMENTS = Requirements()
+NO_REQUIREMENTS = Requirements()
 
 
 class Source(Record):
@@ -91,7 +91,7 @@ class TaskSpec(Record):
     id: TaskId
     source: Source
     steps: Annotated[tuple[Step, ...], Field(min_length=1)]
-    requirements: Requirements = _NO_REQUIREMENTS
+    requirements: Requirements = NO_REQUIREMENTS
     success: Success = "mean"
     """How the steps' rewards combine. The two that end in `_taken` leave out the steps behind a missed gate."""
     tags: Annotated[tuple[str, ...], AfterValidator(lru_cache(maxsize=1024)(spec_tags))] = ()
@@ -113,21 +113,21 @@ class TaskSpec(Record):
         private.pop("row", None)
         private.pop("origin", None)
         meaning: dict[str, Any] = {"steps": self.steps, "private": private}
-        if self.requirements is not _NO_REQUIREMENTS and self.requirements != _NO_REQUIREMENTS:
+        if self.requirements is not NO_REQUIREMENTS and self.requirements != NO_REQUIREMENTS:
             meaning["requirements"] = self.requirements
         if self.success != "mean":
             meaning["success"] = self.success
         return meaning
 
-    def private_json_and_digest(self) -> tuple[str, str]:
+    def private_json_and_digest(self) -> tuple[bytes, str]:
         """Return what a dataset stores. The checks are most of both, and are encoded once."""
         private = without_defaults(self.private)
         try:
             private["checks"] = orjson.Fragment(quick_canonical_json(private["checks"]))
-            text = quick_canonical_json(private).decode()
+            text = quick_canonical_json(private)
             return text, hashlib.sha256(quick_canonical_json(self._meaning(private))).hexdigest()
         except orjson.JSONEncodeError:
-            return canonical_json(self.private).decode(), self.digest
+            return canonical_json(self.private), self.digest
 
     @model_validator(mode="before")
     @classmethod

@@ -19,7 +19,7 @@ from compendium.spec.portable import large_files
 from compendium.spec.private import Private
 from compendium.spec.task import Rejection, TaskSpec
 from compendium.spec.withheld import no_private_part
-from compendium.store.lean import lean_rows
+from compendium.store.lean import filled_fields, lean_rows
 from compendium.store.location import Location, PathLike
 from compendium.store.manifest import (
     MANIFEST,
@@ -31,7 +31,7 @@ from compendium.store.manifest import (
     write_manifest,
 )
 from compendium.store.packs import read_packed
-from compendium.store.tables import ShardWriter, arrow_type, from_json_lines, opened_shard, read_shard
+from compendium.store.tables import ShardWriter, arrow_type, from_json_lines, opened_shard, read_shard, with_texts
 
 _PUBLIC = {name: arrow_type(field.annotation) for name, field in TaskSpec.model_fields.items() if name != "private"}
 SPECS = pa.schema(
@@ -56,6 +56,9 @@ class Stored(NamedTuple):
     about: str
     """A spec's digest, or where and why a row was rejected."""
     line: bytes
+    """Its row as JSON, but for a spec's private part."""
+    private: bytes = b""
+    """It is JSON itself, and would have to be encoded and parsed again inside the line."""
     files: tuple[bytes, ...] = ()
     """The large ones, which the dataset keeps."""
 
@@ -66,31 +69,34 @@ def stored(record: TaskSpec | Rejection, seal: Mapping[str, Any] | None = None) 
         line = orjson.dumps(record.model_dump() | {"source_row": record.source.row})
         return Stored(True, record.reason, f"{record.source.file}, {record.detail}", line)
     private, digest = record.private_json_and_digest()
-    fields = record.__dict__ | {"digest": digest, "source_row": record.source.row, "private": private}
+    fields = record.__dict__ | {"digest": digest, "source_row": record.source.row}
+    del fields["private"]
     if seal:
         fields["seal"] = {**seal, "digest": digest}
     line = orjson.dumps(fields, vars)
-    return Stored(False, record.id, digest, line, tuple(large_files(record)) if _LARGE in line else ())
+    files = tuple(large_files(record)) if _LARGE in line or _LARGE in private else ()
+    return Stored(False, record.id, digest, line, private, files)
 
 
 class DatasetWriter:
     def __init__(self, folder: Location) -> None:
         self.folder = folder
-        self.specs = ShardWriter(folder / "specs", SPECS)
+        self.specs = ShardWriter(folder / "specs", SPECS, apart="private")
         self.rejections = ShardWriter(folder / "rejections", REJECTIONS)
         self.reasons: Counter[str] = Counter()
         self._hash = hashlib.sha256()
         self._files: set[str] = set()
 
     def add(self, record: TaskSpec | Rejection | Stored) -> None:
-        is_rejection, name, about, line, files = record if isinstance(record, Stored) else stored(record)
+        is_rejection, name, about, line, private, files = record if isinstance(record, Stored) else stored(record)
         if is_rejection:
             self.reasons[name] += 1
             self.rejections.add(line)
             return
         self._hash.update(f"{name} {about}\n".encode())
-        self.specs.add(line)
-        self._keep(files)
+        self.specs.add(line, private)
+        if files:
+            self._keep(files)
 
     def add_table(self, table: Any, source: "Dataset") -> None:
         """Add specs as `Dataset.batches` gives them. Only those that may name a large file are read."""
@@ -257,8 +263,9 @@ class Dataset:
                 if is_current:
                     yield batch.cast(SPECS)  # Parquet has its own name for the items of a list.
                 else:
-                    lines = b"".join(stored(spec).line + b"\n" for spec in self.specs_of(batch))
-                    yield from from_json_lines(lines, SPECS).to_batches()
+                    records = list(map(stored, self.specs_of(batch)))
+                    table = from_json_lines(b"\n".join(record.line for record in records), SPECS)
+                    yield from with_texts(table, "private", [record.private for record in records]).to_batches()
         self._check_count("specs", count)
 
     def _groups(self) -> Iterator[tuple[Part, Any]]:
@@ -288,7 +295,10 @@ class Dataset:
         """Yield a part's specs, each with its digest, which is slow to work out and is read where it can be trusted."""
         if not self.is_untouched(part.shard):
             return ((spec, spec.digest) for spec in self.specs_in(part))
-        table = self.read(part, [*_FIELDS, "digest"])
+        with opened_shard(self.folder / part.shard) as parquet:
+            self._check_unchanged()
+            columns = filled_fields(parquet, part.group, ("source", "steps", "requirements"))
+            table = parquet.read_row_group(part.group, columns, use_threads=False)
         specs = chain.from_iterable(map(self.specs_of, table.to_batches()))
         return zip(specs, table["digest"].to_pylist(), strict=True)
 

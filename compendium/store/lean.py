@@ -1,5 +1,6 @@
 """Reads records' rows quickly. Most fields have their default in every row, and those are never made into objects."""
 
+from collections.abc import Container
 from itertools import pairwise, repeat
 from typing import Any, get_args
 
@@ -49,3 +50,19 @@ def _values(column: Any, record: type[BaseModel] | None) -> list[Any]:
 
 def lean_rows(batch: Any, record: type[BaseModel]) -> list[dict[str, Any]]:
     return _rows(batch.schema.names, batch.columns, record, len(batch))
+
+
+def filled_fields(parquet: Any, group: int, nested: Container[str]) -> list[str]:
+    """Return the fields that hold a value in a group of rows. The others are null or empty, which is their default.
+
+    The fields that are `nested` are looked at one level down.
+    """
+    about = parquet.metadata.row_group(group)
+    filled = {}
+    for chunk in map(about.column, range(about.num_columns)):
+        known = chunk.statistics
+        if not (known and known.has_null_count and known.null_count == chunk.num_values):
+            names = chunk.path_in_schema.split(".")
+            depth = 1 if names[0] not in nested else 4 if names[1] == "list" else 2
+            filled[".".join(names[:depth])] = None
+    return list(filled)

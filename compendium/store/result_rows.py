@@ -1,8 +1,6 @@
 """Turns the lines that `result_row` makes into tables and shards. Their messages are copied, and never parsed."""
 
-from array import array
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from typing import Any
 
 import orjson
@@ -12,7 +10,7 @@ import pyarrow.parquet as pq
 from compendium.store import tables
 from compendium.store.location import Location
 from compendium.store.results import RESULTS
-from compendium.store.tables import GROUP_ROWS, from_json_lines
+from compendium.store.tables import GROUP_ROWS, from_json_lines, with_texts
 
 RESULT_SHARD_BYTES = 16 << 20
 _GROUP_BYTES = 8 << 20
@@ -38,12 +36,6 @@ def _groups(sizes: Sequence[int]) -> Iterator[tuple[int, int]]:
             start, size = end, 0
 
 
-def _with_messages(table: Any, texts: Sequence[bytes | memoryview]) -> Any:
-    offsets = array("i", accumulate(map(len, texts), initial=0))
-    column = pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(texts)))
-    return table.set_column(table.schema.get_field_index("messages"), "messages", column)
-
-
 def _parsed(rows: Sequence[bytes], schema: Any) -> tuple[Any, list[bytes | memoryview]]:
     """Return a table of all but the messages, and the messages."""
     pairs = list(map(_split, rows))
@@ -53,7 +45,7 @@ def _parsed(rows: Sequence[bytes], schema: Any) -> tuple[Any, list[bytes | memor
 def table_of(rows: Sequence[bytes], schema: Any = RESULTS) -> Any:
     """Return the columns of the rows that `schema` names."""
     table, texts = _parsed(rows, schema)
-    return _with_messages(table, texts) if "messages" in schema.names else table
+    return with_texts(table, "messages", texts) if "messages" in schema.names else table
 
 
 def write_results(file: Location, rows: Sequence[bytes], schema: Any = RESULTS) -> None:
@@ -65,7 +57,7 @@ def write_results(file: Location, rows: Sequence[bytes], schema: Any = RESULTS) 
         buffer, schema, compression="zstd", use_dictionary=short, write_statistics=short, write_page_checksum=True
     ) as writer:
         for start, end in _groups(list(map(len, rows))):
-            writer.write_table(_with_messages(table[start:end], texts[start:end]))
+            writer.write_table(with_texts(table[start:end], "messages", texts[start:end]))
     file.write(buffer.getvalue().to_pybytes())
 
 

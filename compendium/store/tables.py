@@ -2,8 +2,10 @@
 
 import types
 import typing
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import IO, Any
 
 import orjson
@@ -19,8 +21,8 @@ from compendium.store.location import Location
 SHARD_ROWS = 20_000
 SHARD_BYTES = 64 << 20
 GROUP_ROWS = 2_000
-_SELDOM_REPEATED = {"id", "digest", "source_row", "source.row", "steps.list.element.instructions", "private", "prompt"}
-"""A dictionary of these columns would only cost time."""
+_LONG = {"steps.list.element.instructions", "private", "prompt", "messages"}
+_UNIQUE = {"id", "task_id", "digest", "source_row", "source.row"}
 _SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
@@ -52,6 +54,13 @@ def from_json_lines(lines: bytes | bytearray, schema: Any) -> Any:
         return pa.Table.from_pylist([orjson.loads(line) for line in lines.splitlines()], schema)
 
 
+def with_texts(table: Any, name: str, texts: Sequence[bytes | memoryview]) -> Any:
+    """Return the table with these texts, which are UTF-8, in its column `name`."""
+    offsets = array("i", accumulate(map(len, texts), initial=0))
+    column = pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(texts)))
+    return table.set_column(table.schema.get_field_index(name), name, column)
+
+
 def _leaves(path: str, kind: Any) -> Iterator[str]:
     if pa.types.is_list(kind):
         yield from _leaves(f"{path}.list.element", kind.value_type)
@@ -63,11 +72,18 @@ def _leaves(path: str, kind: Any) -> Iterator[str]:
 
 
 def write_shard(file: Location, table: Any) -> str:
-    """Write a table, and return the hash of the file."""
-    leaves = (leaf for field in table.schema for leaf in _leaves(field.name, field.type))
-    repeating = [leaf for leaf in leaves if leaf not in _SELDOM_REPEATED]
+    """Write a table, and return the hash of the file. A column gets no dictionary or statistics that only cost."""
+    short = [leaf for field in table.schema for leaf in _leaves(field.name, field.type) if leaf not in _LONG]
     buffer = pa.BufferOutputStream()
-    pq.write_table(table, buffer, GROUP_ROWS, compression="zstd", use_dictionary=repeating, write_page_checksum=True)
+    pq.write_table(
+        table,
+        buffer,
+        GROUP_ROWS,
+        compression="zstd",
+        use_dictionary=[leaf for leaf in short if leaf not in _UNIQUE],
+        write_statistics=short,
+        write_page_checksum=True,
+    )
     data = buffer.getvalue().to_pybytes()
     file.write(data)
     return short_hash(data)
@@ -101,8 +117,11 @@ def read_shard(file: Location, columns: Sequence[str] | None = None) -> Iterator
 class ShardWriter:
     """Writes rows, given either as JSON or as tables, to `part-00000.parquet`, `part-00001.parquet`, … in `folder`."""
 
-    def __init__(self, folder: Location, schema: Any) -> None:
+    def __init__(self, folder: Location, schema: Any, apart: str | None = None) -> None:
+        """The text of the column `apart` is given beside each row's JSON."""
         self.folder, self.schema = folder, schema
+        self._apart = apart
+        self._texts: list[bytes] = []
         self.shards: list[str] = []
         self.hashes: list[str] = []
         self.rows = 0
@@ -110,20 +129,23 @@ class ShardWriter:
         self._tables: list[Any] = []
         self._bytes = 0
 
-    def add(self, row: bytes) -> None:
+    def add(self, row: bytes, text: bytes = b"") -> None:
         self._lines += row
         self._lines += b"\n"
+        self._texts.append(text)
+        self._bytes += len(row) + len(text)
         self.rows += 1
-        if self.rows % SHARD_ROWS == 0 or self._bytes + len(self._lines) >= SHARD_BYTES:
+        if self.rows % SHARD_ROWS == 0 or self._bytes >= SHARD_BYTES:
             self.finish()
         elif self.rows % GROUP_ROWS == 0:  # Its lines are still in the processor's caches.
             self._parse()
 
     def _parse(self) -> None:
         if self._lines:
-            self._tables.append(from_json_lines(self._lines, self.schema))
-            self._bytes += len(self._lines)
+            table = from_json_lines(self._lines, self.schema)
+            self._tables.append(with_texts(table, self._apart, self._texts) if self._apart else table)
             self._lines = bytearray()
+            self._texts = []
 
     def add_table(self, table: Any) -> None:
         self._parse()
