@@ -175,7 +175,9 @@ class CoreScheduler:
                 return False
             seconds = time.monotonic() - start
             rate = (left - self._left) / seconds
-            if time.thread_time() - cpu >= _BUSY * seconds and 0 < rate * _WORTH_SECONDS < self._left:
+            is_busy = time.thread_time() - cpu >= _BUSY * seconds
+            has_unstarted = self._left > self._engine.runtime.concurrency
+            if is_busy and has_unstarted and 0 < rate * _WORTH_SECONDS < self._left:
                 return True
 
     async def _with_workers(self, own: Scheduler, slices: Iterator[Span], take: Take, stack: ExitStack) -> None:

@@ -1,5 +1,6 @@
 """A run that is too fast for one core shares its requests with workers."""
 
+import itertools
 import os
 import signal
 import subprocess
@@ -154,3 +155,17 @@ sys.exit(compendium.cli.main())"""
     model.then = adds
     compendium.run(dataset, tmp_path / "run", **model.launch)
     each_is_right_once(tmp_path / "run")
+
+
+def test_a_run_whose_attempts_are_all_under_way_starts_no_worker(serve, tmp_path):
+    """Its process has fewer attempts at a time than the shares that it would give away."""
+    seen = []
+    numbers = itertools.count()
+
+    def script(request):
+        time.sleep(0 if next(numbers) < 3 else 1.5)
+        seen.extend(workers())
+        return adds(request)
+
+    summary = compendium.run(sums(tmp_path, 6), tmp_path / "run", concurrency=24, **serve(script).launch)
+    assert (summary["left"], seen) == (0, [])
