@@ -141,7 +141,7 @@ class CoreScheduler:
     def attempt_all(self, spans: Iterator[Span], left: int, take: Take) -> None:
         """Make the attempts of `spans`, of which there are `left`."""
         runtime = self._engine.runtime
-        slices = (piece for span in spans for piece in span.slices(lambda: max(_SLICE, self._share)))
+        slices = (piece for span in spans for piece in span.slices(self._slice_size))
         self._left = left
 
         def counted(ended: list[Ended]) -> None:
@@ -153,6 +153,10 @@ class CoreScheduler:
             runtime.loop.run(self._with_workers(own, slices, counted, stack))
         if self._lent:
             self._scheduler(self._lost(), runtime.concurrency, take).attempt_all()
+
+    def _slice_size(self) -> int:
+        """Return less toward the end, so that no process is left to finish a long slice with only its own share."""
+        return max(self._share, min(_SLICE, self._left // (2 * self._count)))
 
     def _scheduler(self, spans: Iterator[Span], most: int, take: Take) -> Scheduler:
         remaining = chain.from_iterable(map(self._plan.attempts_in, spans))
@@ -202,7 +206,7 @@ class CoreScheduler:
         while own.running > own.most:  # The server must never get more than the run's concurrency.
             await asyncio.sleep(_POLL_SECONDS)
         while True:
-            span = next(slices, None) if report.waiting < _SLICE // 4 + self._share else None
+            span = next(slices, None) if report.waiting < self._slice_size() // 4 + self._share else None
             if span:
                 self._lent |= dict.fromkeys(span.positions(), span)
             elif report.is_idle:

@@ -169,3 +169,12 @@ def test_a_run_whose_attempts_are_all_under_way_starts_no_worker(serve, tmp_path
 
     summary = compendium.run(sums(tmp_path, 6), tmp_path / "run", concurrency=24, **serve(script).launch)
     assert (summary["left"], seen) == (0, [])
+
+
+def test_a_run_of_less_than_one_slice_is_shared_too(serve, tmp_path, monkeypatch):
+    """If the command kept it all, it would make it with a third of the concurrency, beside two idle workers."""
+    monkeypatch.setattr("compendium.runner.on_cores._SLICE", 2048)
+    model = Watched(serve)
+    compendium.run(sums(tmp_path, TASKS), tmp_path / "run", **model.launch)
+    assert model.is_shared
+    each_is_right_once(tmp_path / "run")
