@@ -1,6 +1,7 @@
 """What every stored record has in common."""
 
 import ast
+import dataclasses
 import inspect
 import json
 import textwrap
@@ -12,7 +13,7 @@ from typing import Any
 
 import orjson
 from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler
-from pydantic_core import CoreSchema, to_jsonable_python
+from pydantic_core import CoreSchema, PydanticUndefined
 
 
 class Record(BaseModel):
@@ -42,8 +43,8 @@ def _field_docstrings(kind: type[Record]) -> Iterator[tuple[str, str]]:
 
 @cache
 def _defaults(kind: type[Record]) -> dict[str, Any]:
-    optional = ((name, field) for name, field in kind.model_fields.items() if not field.is_required())
-    return {name: field.get_default(call_default_factory=True) for name, field in optional}
+    """Return each field's default, which is `PydanticUndefined` for a required one."""
+    return {name: field.get_default(call_default_factory=True) for name, field in kind.model_fields.items()}
 
 
 def without_defaults(record: Record) -> dict[str, Any]:
@@ -53,17 +54,27 @@ def without_defaults(record: Record) -> dict[str, Any]:
     kept = {}
     for name in record.__pydantic_fields_set__:
         value = values[name]
-        if name not in defaults or (value is not None if defaults[name] is None else value != defaults[name]):
+        default = defaults.get(name, value)  # `model_copy` lets in a name that is no field, and it is left out.
+        if default is PydanticUndefined or (value is not None if default is None else value != default):
             kept[name] = value
     return kept
 
 
 def _as_data(value: Any) -> Any:
-    # `isinstance` is slow for pydantic's classes, which are abstract.
-    return without_defaults(value) if Record in type(value).__mro__ else to_jsonable_python(value)
+    """Return a value as JSON's own types. A set is refused, as its order would differ from one process to the next."""
+    if Record in type(value).__mro__:  # `isinstance` is slow for pydantic's classes, which are abstract.
+        return without_defaults(value)
+    if isinstance(value, BaseModel):
+        return value.model_dump(exclude_defaults=True)
+    if dataclasses.is_dataclass(value):  # orjson would not sort its fields.
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, tuple):
+        return list(value)
+    raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
 
 
-quick_canonical_json = partial(orjson.dumps, default=_as_data, option=orjson.OPT_SORT_KEYS)
+_OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
+quick_canonical_json = partial(orjson.dumps, default=_as_data, option=_OPTIONS)
 """It takes `orjson.Fragment`s too, and raises `orjson.JSONEncodeError` where `canonical_json` goes a slower way."""
 
 

@@ -1,4 +1,5 @@
 import hashlib
+from dataclasses import make_dataclass
 
 import pytest
 from pydantic import ValidationError
@@ -24,6 +25,21 @@ def test_digest_is_the_hash_of_the_meaning_without_defaults():
     assert spec().digest == hashlib.sha256(meaning).hexdigest()
     assert spec(id="other", tags=["subject:sums"], success="mean").digest == spec().digest
     assert spec(success="all").digest != spec().digest
+
+
+def test_a_digest_is_that_of_the_stored_spec_whatever_objects_it_was_made_of():
+    def with_setting(value):
+        return spec(private={"checks": [CHECK | {"verifier": {"kind": "own", "settings": {"range": value}}}]})
+
+    unsorted = make_dataclass("Range", ["low", "high"])(1, 2)
+    assert with_setting(unsorted).digest == with_setting({"low": 1, "high": 2}).digest
+    misspelt = spec().private.model_copy(update={"user_breif": "x"})
+    assert spec().model_copy(update={"private": misspelt}).private_json_and_digest() == spec().private_json_and_digest()
+
+
+def test_a_set_is_no_setting_as_its_order_would_change_the_digest():
+    with pytest.raises(TypeError, match="set is not JSON"):
+        VerifierSpec.of("function", tests="assert f(g)", names={"f", "g"})
 
 
 @pytest.mark.parametrize(
