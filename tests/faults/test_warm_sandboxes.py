@@ -167,6 +167,11 @@ def test_an_answer_that_kills_itself_scores_0(name, verifier, warm):
     assert warm.grade(verifier, "os.kill(os.getpid(), 9)")[:2] == ("graded", 0)
 
 
+@pytest.mark.parametrize("name", ["bubblewrap"])
+def test_a_case_that_kills_itself_leaves_the_credit_for_the_others(name, warm):
+    assert warm.grade("stdio", "n == 1 and os.kill(os.getpid(), 15)")[:3] == ("graded", 0.5, "killed")
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["INT", "KILL"])
 @pytest.mark.parametrize("name", SANDBOXES)
 def test_a_run_is_ended_while_its_sandboxes_are_idle(name, ending, serve, cli, tmp_path):

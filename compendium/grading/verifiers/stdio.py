@@ -100,15 +100,18 @@ class _OnCases(RunsCode):
             for number, (given, expected) in enumerate(self._each_case(files, context), 1):
                 if max(len(given), len(expected)) >= self.output_mb << 20:
                     raise InvalidTask("case_too_large", f"case {number} is over {self.output_mb} MB. Raise output_mb")
-                submission = submission or sandbox.enter_context(executor.started(program))
                 given = self._as_given(given)
-                try:
-                    result = self._run(submission, given)
-                except Stopped as stop:
-                    if not self.partial or str(stop) == "killed":
-                        raise
-                    sandbox.__exit__(Stopped, stop, None)  # The next case gets a new sandbox.
-                    submission, result = None, (str(stop), "")
+                for _ in range(2):  # A kill may have come from outside. If it comes again, it costs this case alone.
+                    submission = submission or sandbox.enter_context(executor.started(program))
+                    try:
+                        result = self._run(submission, given)
+                    except Stopped as stop:
+                        if not self.partial:
+                            raise
+                        sandbox.__exit__(Stopped, stop, None)  # The next run gets a new sandbox.
+                        submission, result = None, (str(stop), "")
+                    if result != ("killed", ""):
+                        break
                 if isinstance(result, bytes) and self._is_right(given, expected, result, executor, context):
                     continue
                 yield "wrong_output" if isinstance(result, bytes) else result[0], f"case {number}"
