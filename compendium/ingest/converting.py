@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-import orjson
-
 from compendium import workers as pools
 from compendium.ingest.engine import Converter
 from compendium.ingest.readers import Row
@@ -56,10 +54,9 @@ class _Convert:
         if kept.is_rejection:
             return *kept, 0, False
         assert isinstance(record, TaskSpec)
-        asked = orjson.dumps((record.steps, record.requirements), vars)
         is_numbered = record.id.endswith(f"-{record.source.row or 0:06d}")
         is_named = self.convert.importer.recipe.builder == "harbor" or not is_numbered
-        return *kept, int.from_bytes(hashlib.blake2b(asked, digest_size=7).digest()), is_named
+        return *kept, int.from_bytes(hashlib.blake2b(kept.asked(), digest_size=7).digest()), is_named
 
     def __call__(self, batch: list[Numbered]) -> tuple[list[tuple[Any, ...]], list[str], set[Location]]:
         """Return the records, the readers' notes, and the places that they read, which a build depends on."""

@@ -74,10 +74,14 @@ def names_in(expression: str) -> set[str]:
 
 
 @cache
-def _compiled(expression: str) -> Callable[[Context], Iterator[str]]:
-    """Return a function that sets `result`. What `compile_expression` returns takes most of its time to start."""
+def _compiled(expression: str) -> tuple[Callable[[Context], Iterator[str]], bool]:
+    """Return a function that sets `result`, and whether it may use one of Jinja's globals.
+
+    What `compile_expression` returns takes most of its time to start.
+    """
     _ENVIRONMENT.compile_expression(expression)  # It refuses anything but one expression.
-    return _ENVIRONMENT.from_string(f"{{% set result = ({expression}) %}}").root_render_func
+    template = _ENVIRONMENT.from_string(f"{{% set result = ({expression}) %}}")
+    return template.root_render_func, any(name in expression for name in _ENVIRONMENT.globals)
 
 
 class _Reused(threading.local):
@@ -94,8 +98,9 @@ def evaluate(expression: str, variables: Mapping[str, Any]) -> Any:
     if expression in variables:
         return variables[expression]
     context = _REUSED.context
-    context.parent = {**_ENVIRONMENT.globals, **variables}
-    next(_compiled(expression)(context), None)
+    run, has_globals = _compiled(expression)
+    context.parent = {**_ENVIRONMENT.globals, **variables} if has_globals else variables  # type: ignore[assignment]
+    next(run(context), None)
     value = context.vars.pop("result")
     if isinstance(value, Undefined):
         value._fail_with_undefined_error()

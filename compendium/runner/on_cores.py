@@ -120,7 +120,8 @@ class _Job:
 
 
 async def _call(pool: WorkerPool, thread: ThreadPoolExecutor, span: Span | None) -> _Report:
-    return await asyncio.get_running_loop().run_in_executor(thread, pool.call, span)
+    report: _Report = await asyncio.get_running_loop().run_in_executor(thread, pool.call, span)
+    return report
 
 
 class CoreScheduler:

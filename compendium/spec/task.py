@@ -239,7 +239,8 @@ class TaskSpec(Record):
         """Yield every file that it has, public or private."""
         private = self.private
         for step, check in zip(self.steps, private.checks, strict=True):
-            yield from (*step.files, *step.images, *check.files)
+            if step.files or step.images or check.files:
+                yield from (*step.files, *step.images, *check.files)
         if workspace := self.requirements.workspace:
             yield from workspace.build_context
         for seed in private.seeds.values():

@@ -31,7 +31,15 @@ from compendium.store.manifest import (
     write_manifest,
 )
 from compendium.store.packs import read_packed
-from compendium.store.tables import ShardWriter, arrow_type, from_json_lines, opened_shard, read_shard, with_texts
+from compendium.store.tables import (
+    ShardWriter,
+    arrow_type,
+    compacted,
+    from_json_lines,
+    opened_shard,
+    read_shard,
+    with_texts,
+)
 
 _PUBLIC = {name: arrow_type(field.annotation) for name, field in TaskSpec.model_fields.items() if name != "private"}
 SPECS = pa.schema(
@@ -62,6 +70,10 @@ class Stored(NamedTuple):
     files: tuple[bytes, ...] = ()
     """The large ones, which the dataset keeps."""
 
+    def asked(self) -> bytes:
+        """Return the JSON of a spec's steps and requirements. No text can match these keys, as quotes are escaped."""
+        return self.line[self.line.index(b',"steps":') : self.line.rindex(b',"success":')]
+
 
 def stored(record: TaskSpec | Rejection, seal: Mapping[str, Any] | None = None) -> Stored:
     """Return a record as it is written. `seal` has the status and checks of a new one for a spec."""
@@ -75,7 +87,7 @@ def stored(record: TaskSpec | Rejection, seal: Mapping[str, Any] | None = None) 
         fields["seal"] = {**seal, "digest": digest}
     line = orjson.dumps(fields, vars)
     files = tuple(large_files(record)) if _LARGE in line or _LARGE in private else ()
-    return Stored(False, record.id, digest, line, private, files)
+    return Stored(False, record.id, digest, compacted(line), compacted(private), files)
 
 
 class DatasetWriter:
@@ -341,8 +353,11 @@ class Dataset:
     def spec_of(self, row: dict[str, Any]) -> TaskSpec:
         try:
             stored = row.get("private")
-            row["private"] = Private.model_validate_json(stored) if stored else no_private_part(len(row["steps"]))
-            return TaskSpec.model_validate(row)
+            # The validators are called directly, which is a tenth faster than through `model_validate`.
+            private = Private.__pydantic_validator__.validate_json(stored) if stored else None
+            row["private"] = private or no_private_part(len(row["steps"]))
+            spec: TaskSpec = TaskSpec.__pydantic_validator__.validate_python(row)
+            return spec
         except ValidationError as error:
             raise CompendiumError(
                 f"{self.folder}: spec {row['id']!r} is not valid ({explain(error)}). Import it again."

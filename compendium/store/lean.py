@@ -58,7 +58,7 @@ def filled_fields(parquet: Any, group: int, nested: Container[str]) -> list[str]
     The fields that are `nested` are looked at one level down.
     """
     about = parquet.metadata.row_group(group)
-    filled = {}
+    filled: dict[str, None] = {}
     for chunk in map(about.column, range(about.num_columns)):
         known = chunk.statistics
         if not (known and known.has_null_count and known.null_count == chunk.num_values):

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from compendium.store import tables
 from compendium.store.location import Location
 from compendium.store.results import RESULTS
-from compendium.store.tables import GROUP_ROWS, from_json_lines, with_texts
+from compendium.store.tables import GROUP_ROWS, compacted, from_json_lines, with_texts
 
 RESULT_SHARD_BYTES = 16 << 20
 _GROUP_BYTES = 8 << 20
@@ -72,7 +72,7 @@ class ResultShards:
         self._bytes = 0
 
     def add(self, row: bytes) -> None:
-        self._held.append(bytes(memoryview(row)))  # This is a copy, as what orjson returns holds on to more memory.
+        self._held.append(compacted(row))
         self._bytes += len(row)
         self.rows += 1
         if len(self._held) >= tables.SHARD_ROWS or self._bytes >= RESULT_SHARD_BYTES:

@@ -54,6 +54,11 @@ def from_json_lines(lines: bytes | bytearray, schema: Any) -> Any:
         return pa.Table.from_pylist([orjson.loads(line) for line in lines.splitlines()], schema)
 
 
+def compacted(data: bytes) -> bytes:
+    """Return a copy to hold on to. What orjson returns keeps at least 8 KB, however short it is."""
+    return bytes(memoryview(data))
+
+
 def with_texts(table: Any, name: str, texts: Sequence[bytes | memoryview]) -> Any:
     """Return the table with these texts, which are UTF-8, in its column `name`."""
     offsets = array("i", accumulate(map(len, texts), initial=0))
@@ -132,7 +137,8 @@ class ShardWriter:
     def add(self, row: bytes, text: bytes = b"") -> None:
         self._lines += row
         self._lines += b"\n"
-        self._texts.append(text)
+        if self._apart:
+            self._texts.append(compacted(text))
         self._bytes += len(row) + len(text)
         self.rows += 1
         if self.rows % SHARD_ROWS == 0 or self._bytes >= SHARD_BYTES:

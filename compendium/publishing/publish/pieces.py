@@ -90,9 +90,8 @@ def _lowering_row(lowering: Lowering) -> bytes:
             "binding": lowering.binding,
             "variant": lowering.variant or None,
             "prompt": text_of(lowering.messages[-1]),
-            "messages": orjson.dumps(lowering.messages).decode(),
-            "tools": orjson.dumps(lowering.tools).decode(),
-            "later": orjson.dumps(lowering.later).decode(),
+            "tools": orjson.dumps(lowering.tools).decode() if lowering.tools else "[]",
+            "later": orjson.dumps(lowering.later).decode() if lowering.later else "[]",
             "limits": orjson.dumps(lowering.limits).decode(),
             "tags": lowering.tags,
         }
@@ -134,7 +133,7 @@ class PieceMaker:
     def __call__(self, stretch: list[Part]) -> Piece:
         folder = self.scratch / str(stretch[0].first)
         specs = ShardWriter(Location.of(folder / "specs"), _PUBLIC_SPECS)
-        lowerings = ShardWriter(Location.of(folder / "lowerings"), LOWERINGS)
+        lowerings = ShardWriter(Location.of(folder / "lowerings"), LOWERINGS, apart="messages")
         archives = Archives(folder / "harbor", self.compiler, self.image) if self.image else None
         contents = Contents()
         marks = bytearray()
@@ -155,7 +154,7 @@ class PieceMaker:
                     else:
                         marks += f"{spec.id} {digest}\n".encode()
                     for lowering in self._lower(spec, digest, contents, archives):
-                        lowerings.add(_lowering_row(lowering))
+                        lowerings.add(_lowering_row(lowering), orjson.dumps(lowering.messages))
                         contents.encodings[lowering.encoding] += 1
                     if self.advance:
                         self.advance(1)
