@@ -22,12 +22,22 @@ from compendium.errors import CompendiumError
 from compendium.process import lasting_objects, own_this_process
 
 _TRIES = 3
+_PIPE_BYTES = 1 << 20
 
 
 def _send(stream: IO[bytes] | None, value: Any) -> None:
     assert stream
     stream.write(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
     stream.flush()
+
+
+def _widen(pipe: IO[bytes] | None) -> None:
+    """Let a pipe hold a whole batch where the system allows, so that the two ends do not take turns at every 64 KB."""
+    if sys.platform == "linux" and pipe:
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
 class WorkerPool:
@@ -48,6 +58,8 @@ class WorkerPool:
                 raise EOFError
             worker = subprocess.Popen(argv, stdin=pipe, stdout=pipe, env=environment, start_new_session=True)
             self._started.append(worker)
+        _widen(worker.stdin)
+        _widen(worker.stdout)
         _send(worker.stdin, self._job)
         return worker
 
