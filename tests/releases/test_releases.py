@@ -129,3 +129,12 @@ def test_a_newer_format_is_refused(stored, cli, folder, command):
     manifest = stored / folder / "manifest.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": FORMAT_VERSION + 1}))
     cli(command, stored / folder).refused(f"format_version {FORMAT_VERSION + 1}", "Upgrade Compendium")
+
+
+def test_a_stored_export_runs_without_its_dataset(stored, tmp_path):
+    shutil.rmtree(stored / "dataset")
+    assert compendium.run(stored / "export", tmp_path / "run", agent="oracle")["score"] == 1
+    now, before = (
+        [(row["lowering_id"], row["task_digest"]) for row in table(run)] for run in (tmp_path / "run", stored / "run")
+    )
+    assert now == before
