@@ -43,7 +43,16 @@ from compendium.spec.workspaces import WORKSPACE_TOOLS, oracle_calls, oracle_com
 
 _AS_JSON = json.JSONEncoder(ensure_ascii=False)
 _NEXT = ".compendium-step"
-_WHOLE_PACKAGE = ("errors.py", "spec/*.py", "compiler/bindings.py", "compiler/__init__.py", "environments/**/*.py")
+_WHOLE_PACKAGE = (
+    "errors.py",
+    "spec/*.py",
+    "compiler/bindings.py",
+    "compiler/__init__.py",
+    "environments/**/*.py",
+    "models/__init__.py",
+    "models/failures.py",
+    "models/messages.py",
+)
 _SERVER_LIBRARIES = {"mcp": "mcp", "openenv": "aiohttp", "browser": "playwright"}
 
 
