@@ -92,3 +92,18 @@ def test_options_after_z_have_two_letters() -> None:
 def test_a_gold_names_each_option_once(gold: str) -> None:
     with pytest.raises(ValueError, match="not one of the letters"):
         Choice(gold, tuple(TREES))
+
+
+@pytest.mark.parametrize("article", ["The", "It is the", "Red"])
+def test_an_option_that_begins_as_a_remark_does_hides_no_other(article: str) -> None:
+    a, b, c = options = tuple(f"{article} {tree}" for tree in ("oak", "elm", "ash"))
+    right = [f"A. {a}", f"A. {a}, which is tall", "A. The others are shrubs."]
+    hedges = [
+        f"A. {a}, B. {b}, C. {c}",
+        f"A. {a}\nB. {b}\nC. {c}\n\nWrite the letter of the correct option.",
+        f"A. {a}\nB. {b}",
+        f"A. {a}, B, C",
+        f"A. {a} and {b}",
+        f"A. {b}",
+    ]
+    assert [reply for reply in right + hedges if outcome("choice", "A", reply, options=options) == "right"] == right

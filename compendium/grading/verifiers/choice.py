@@ -60,6 +60,7 @@ _OR_BEFORE = re.compile(r"(?:\bor(?: maybe| perhaps| possibly)?(?: option| choic
 _OR_AFTER = re.compile(r"[)\"',.]* ?\(?(?:or\b|/|maybe\b|perhaps\b|possibly\b)|(?:,| and)? (?-i:[a-z])\.?$", re.I)
 _BARE_NUMBER = re.compile(r"-?(?:[1-9][\d,]*|0)(?:[./]\d+)?")
 _BESIDE = re.compile(r"[ ()\[\].:,&-]*(?:and )?")
+_AND = re.compile(r",? (?:and|&) |, ")
 # A letter is offered only in one of these frames. Elsewhere it may be a variable, or the object of any verb.
 _PICKS = re.compile(
     r"(?:\b(?:is|are|was|be|choose|chose|pick|select|say|(?:go|going) (?:with|for)|answer|so|thus|hence|therefore)|'s)"
@@ -179,11 +180,13 @@ def _in_sentence(text: str, options: dict[str, str]) -> set[str]:
     if len({mention.letter for mention in letters}) == 1:
         # An explanation may speak of other options. Only a text set right beside the letter is offered with it.
         first, last = letters[0], letters[-1]
+        own = [mention for mention in named if mention.letter == first.letter]
         named = [
             other
             for other in named
             if other.letter == first.letter
             or _OR_BEFORE.search(text, max(0, other.start - 30), other.start)
+            or (other.end >= len(text) - 1 and any(_AND.fullmatch(text, m.end, other.start) for m in own))
             or any(other.start >= m.end and _BESIDE.fullmatch(text, m.end, other.start) for m in (first, last))
             or any(other.end <= m.start and _BESIDE.fullmatch(text, other.end, m.start) for m in (first, last))
         ]
@@ -212,6 +215,21 @@ def _outright(text: str, options: dict[str, str]) -> set[str] | None:
     return None
 
 
+def _opening_list(text: str, letters: list[_Mention], texts: list[_Mention]) -> set[str]:
+    """Return the options that `text` opens by listing. An option such as "The Nile" begins just as a remark does."""
+    listed: list[_Mention] = []
+    end = 0
+    for mention in sorted(letters + texts, key=lambda mention: mention.start):
+        if not _LIST_GAP.fullmatch(text, end, mention.start):
+            break
+        listed.append(mention)
+        end = mention.end
+    if _LIST_GAP.fullmatch(text, end):
+        return {mention.letter for mention in listed}
+    # The rest may say something of the last options, as in "B and C are wrong". A letter with its text is an item.
+    return {two.letter for one, two in pairwise(listed[:-1]) if one.letter == two.letter and two in texts}
+
+
 def _before_remark(text: str, options: dict[str, str]) -> set[str] | None:
     """Return the option that `text` opens with, if the rest is a remark that offers no other."""
     stated, remark = split_remark(text)
@@ -219,7 +237,10 @@ def _before_remark(text: str, options: dict[str, str]) -> set[str] | None:
     if named is None:
         return None
     texts = _option_mentions(remark, options)
-    for other in _letter_mentions(remark, options, texts) + texts:
+    letters = _letter_mentions(remark, options, texts)
+    if _opening_list(remark, letters, texts) - named:
+        return None
+    for other in letters + texts:
         is_offered = _PICKS.search(remark, 0, other.start) or _ENDORSED.match(remark, other.end)
         if other.letter not in named and is_offered:
             return None
