@@ -30,6 +30,8 @@ os.environ |= {
 }
 # A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:  # So it is under `nohup`. A handler is not inherited.
+    signal.signal(signal.SIGHUP, lambda *_: None)
 os.environ.pop("OPENAI_API_KEY", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")

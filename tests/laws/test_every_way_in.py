@@ -182,19 +182,24 @@ def test_a_prompt_with_the_options_in_another_order_is_refused_everywhere(tmp_pa
                 way()
 
 
-@pytest.mark.parametrize("seconds", [2, pytest.param(125, id="two minutes")])
-def test_a_known_solution_has_one_time_limit(seconds, tmp_path, monkeypatch):
+@pytest.mark.parametrize("is_over", [True, pytest.param(False, id="two seconds")])
+def test_a_known_solution_has_one_time_limit(is_over, tmp_path, monkeypatch):
     """It stands for many commands of an agent's, so the limit of one command is not its limit."""
     program("bwrap")
-    dataset = tasks(tmp_path, TOUCH | {"answer": f"sleep {seconds}; touch done"})
-    if seconds == 2:
+    dataset = tasks(tmp_path, TOUCH | {"answer": "sleep 2; touch done"})
+    if is_over:
         monkeypatch.setattr("compendium.grading.oracles.SOLUTION_SECONDS", 0.3)
-    status = "invalid_task" if seconds == 2 else "graded"
-    assert compendium.run(dataset, tmp_path / "run", agent="oracle")["statuses"][status] == 1
-    assert compendium.run(dataset, tmp_path / "again", transcripts=tmp_path / "run")["score"] == (
-        None if seconds == 2 else 1
-    )
-    assert compendium.audit(dataset, repeats=1)["errors"] == (seconds == 2)
+    first = compendium.run(dataset, tmp_path / "run", agent="oracle", max_command_seconds=0.3)
+    assert first["statuses"]["invalid_task" if is_over else "graded"] == 1
+    again = compendium.run(dataset, tmp_path / "again", transcripts=tmp_path / "run", max_command_seconds=0.3)
+    assert again["score"] == (None if is_over else 1)
+    assert compendium.audit(dataset, repeats=1, skip="probes")["errors"] == is_over
+
+
+def test_an_audit_waits_for_a_solution_of_over_two_minutes(tmp_path):
+    program("bwrap")
+    dataset = tasks(tmp_path, TOUCH | {"answer": "sleep 125; touch done"})
+    assert compendium.audit(dataset, repeats=1, skip="probes")["errors"] == 0
 
 
 @pytest.mark.parametrize("retries", [0, 1])

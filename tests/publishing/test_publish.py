@@ -228,6 +228,8 @@ def test_a_publication_is_the_same_at_any_number_of_workers(public_only, tmp_pat
         check = spec.private.checks[0].model_copy(update={"files": (large,)})
         specs.append(spec.model_copy(update={"private": spec.private.model_copy(update={"checks": (check,)})}))
     dataset = store(tmp_path / "tasks", specs)
+    monkeypatch.undo()  # A worker would not see it.
+    monkeypatch.setattr("compendium.store.tables.SHARD_ROWS", 4)
     for cores in (1, 2):
         monkeypatch.setattr("compendium.workers.cores", lambda cores=cores: cores)
         made = compendium.publish(dataset, tmp_path / str(cores), public_only=public_only)
