@@ -32,8 +32,8 @@ from compendium.ingest.rejected import Rejected
 from compendium.ingest.shapes import paragraphs, prompt_parts
 from compendium.ingest.sources import SourceFile
 from compendium.spec.files import File
-from compendium.spec.private import Check, Private, SourceRule, VerifierSpec
-from compendium.spec.public import AnswerKind, Step, StoredTurn
+from compendium.spec.private import SourceRule, VerifierSpec
+from compendium.spec.public import AnswerKind, StoredTurn
 from compendium.spec.record import canonical_json
 from compendium.spec.task import Rejection, Source, TaskSpec
 from compendium.store.location import Location
@@ -189,8 +189,9 @@ class Importer:
             asked["functions"] = functions_of(_value(recipe.functions, variables))
         if messages:
             asked["messages"] = messages
-        private = Private(checks=(Check(**checked),), row=row.text)
-        return TaskSpec(id=id, source=source, steps=(Step(**asked),), tags=self._tags(variables), private=private)
+        private = {"checks": (checked,), "row": row.text}
+        fields = {"id": id, "source": source, "steps": (asked,), "tags": self._tags(variables), "private": private}
+        return TaskSpec.model_validate(fields)  # One call is faster than one for each record.
 
     def _kind_of(self, variables: Mapping[str, Any]) -> AnswerKind:
         if not self.recipe.row_kind:

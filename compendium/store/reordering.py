@@ -23,20 +23,32 @@ class Reordering:
         self._file, self._rows = file, rows
         self._schema = schema.append(pa.field("place", pa.int64()))
         self._pieces: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        self._waiting: list[Any] = []
+        self._places: list[int] = []
 
     def add(self, batch: Any, places: Sequence[int]) -> None:
         """Take a batch, with the place that each of its rows goes to, or `LEFT_OUT`."""
+        self._waiting.append(pa.RecordBatch.from_arrays([*batch.columns, _as_array(places)], schema=self._schema))
+        self._places += places
+        if len(self._places) >= self._rows:
+            self._share_out()
+
+    def _share_out(self) -> None:
+        """Write a piece for each stretch. A piece costs about the same however few rows it has, so batches wait."""
         by_stretch: dict[int, list[int]] = defaultdict(list)
-        for row, place in enumerate(places):
+        for row, place in enumerate(self._places):
             if place != LEFT_OUT:
                 by_stretch[place // self._rows].append(row)
-        placed = pa.RecordBatch.from_arrays([*batch.columns, _as_array(places)], schema=self._schema)
+        placed = pa.Table.from_batches(self._waiting, self._schema).combine_chunks()
+        self._waiting = []
+        self._places = []
         for stretch, rows in by_stretch.items():
-            piece = placed.take(_as_array(rows)).serialize()
-            self._pieces[stretch].append((self._file.tell(), self._file.write(piece)))
+            for piece in placed.take(_as_array(rows)).to_batches():
+                self._pieces[stretch].append((self._file.tell(), self._file.write(piece.serialize())))
 
     def tables(self) -> Iterator[Any]:
         """Yield the rows in their new order, once all have been added."""
+        self._share_out()
         for stretch in sorted(self._pieces):
             batches = []
             for offset, size in self._pieces[stretch]:
