@@ -51,9 +51,8 @@ class _Convert:
     def _made(self, record: TaskSpec | Rejection) -> tuple[Any, ...]:
         """Return the fields of `Stored`, a hash of what a spec asks, and whether it chose its own id."""
         kept = stored(record)
-        if kept.is_rejection:
+        if isinstance(record, Rejection):
             return *kept, 0, False
-        assert isinstance(record, TaskSpec)
         is_numbered = record.id.endswith(f"-{record.source.row or 0:06d}")
         is_named = self.convert.importer.recipe.builder == "harbor" or not is_numbered
         return *kept, int.from_bytes(hashlib.blake2b(kept.asked(), digest_size=7).digest()), is_named

@@ -5,13 +5,12 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 from compendium.errors import CompendiumError
-from compendium.runner.engines import LocalEngine
 from compendium.runner.plan import Plan, Span
 from compendium.runner.scheduler import Budget, Ended, Scheduler, Take, checked
+from compendium.runner.shared import SharedRun
 from compendium.runtime.launch import Launch
 from compendium.runtime.needs import Needs
 from compendium.runtime.runtime import Runtime
@@ -39,21 +38,11 @@ class _Outcome(NamedTuple):
 
 
 @dataclass
-class _Job:
+class _Job(SharedRun):
     """A worker unpickles this once, and is then given one batch after another."""
 
-    runtime: Runtime
-    launch: Launch
-    plan: Plan
-    needs: Needs
     places: list[str]
     concurrency: int
-
-    @cached_property
-    def _engine(self) -> LocalEngine:
-        engine = LocalEngine(self.runtime, self.launch)
-        self.plan.compiler.bind = engine.bind
-        return engine
 
     def __call__(self, batch: _Batch) -> _Outcome:
         start = time.monotonic()
@@ -64,10 +53,10 @@ class _Job:
             model.endpoint.reached = True
             model.endpoint.health.worked = True
         try:
-            remaining = self.plan.attempts_in(checked(self.plan, self._engine, batch.span, self.places))
-            with self._engine.started(self.plan.compiler, self.needs):
+            remaining = self.plan.attempts_in(checked(self.plan, self.engine, batch.span, self.places))
+            with self.engine.started(self.plan.compiler, self.needs):
                 time.sleep(batch.delay)
-                Scheduler(self._engine, remaining, self.concurrency, batch.budget, ended.extend).attempt_all()
+                Scheduler(self.engine, remaining, self.concurrency, batch.budget, ended.extend).attempt_all()
         except CompendiumError as error:
             refusal = error
         done = bytearray(batch.span.done)

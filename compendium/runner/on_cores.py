@@ -17,9 +17,10 @@ from typing import NamedTuple
 
 from compendium.errors import CompendiumError
 from compendium.models.model import Learnt
-from compendium.runner.engines import Engine, LocalEngine
+from compendium.runner.engines import Engine
 from compendium.runner.plan import Plan, Planned, Span
 from compendium.runner.scheduler import Budget, Ended, Scheduler, Take
+from compendium.runner.shared import SharedRun
 from compendium.runtime.launch import Launch
 from compendium.runtime.needs import Needs
 from compendium.runtime.runtime import Runtime
@@ -57,13 +58,9 @@ class _Report(NamedTuple):
 
 
 @dataclass
-class _Job:
+class _Job(SharedRun):
     """A worker's side. Each call may bring more attempts, and returns those that have ended since the last."""
 
-    runtime: Runtime
-    launch: Launch
-    plan: Plan
-    needs: Needs
     budget: Budget
     share: int
     learnt: Learnt
@@ -86,13 +83,11 @@ class _Job:
         raise StopIteration
 
     def _start(self) -> Scheduler:
-        engine = LocalEngine(self.runtime, self.launch)
-        self.plan.compiler.bind = engine.bind
         model = self.runtime.models.policy(self.launch)
         assert model
         model.learn(self.learnt)
         self.runtime.require(self.needs)
-        return Scheduler(engine, self, self.share, self.budget, self._ended.extend)
+        return Scheduler(self.engine, self, self.share, self.budget, self._ended.extend)
 
     async def _poll(self, scheduler: Scheduler, span: Span | None) -> _Report:
         if span:

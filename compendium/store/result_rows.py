@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from compendium.store import tables
 from compendium.store.location import Location
 from compendium.store.results import RESULTS
-from compendium.store.tables import GROUP_ROWS, compacted, from_json_lines, with_texts
+from compendium.store.tables import GROUP_ROWS, columns_without, compacted, from_json_lines, with_texts
 
 RESULT_SHARD_BYTES = 16 << 20
 _GROUP_BYTES = 8 << 20
@@ -50,7 +50,7 @@ def table_of(rows: Sequence[bytes], schema: Any = RESULTS) -> Any:
 
 def write_results(file: Location, rows: Sequence[bytes], schema: Any = RESULTS) -> None:
     """Write one shard, a few megabytes at a time. Long texts get no dictionary and no statistics, which only cost."""
-    short = [f"{name}.list.element" if name == "tags" else name for name in schema.names if name not in _LONG_COLUMNS]
+    short = columns_without(schema, _LONG_COLUMNS)
     table, texts = _parsed(rows, schema)
     buffer = pa.BufferOutputStream()
     with pq.ParquetWriter(

@@ -3,7 +3,7 @@
 import types
 import typing
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import IO, Any
@@ -76,9 +76,14 @@ def _leaves(path: str, kind: Any) -> Iterator[str]:
         yield path
 
 
+def columns_without(schema: Any, left_out: Container[str]) -> list[str]:
+    """Return the paths of a schema's Parquet columns, but for those in `left_out`."""
+    return [leaf for field in schema for leaf in _leaves(field.name, field.type) if leaf not in left_out]
+
+
 def write_shard(file: Location, table: Any) -> str:
     """Write a table, and return the hash of the file. A column gets no dictionary or statistics that only cost."""
-    short = [leaf for field in table.schema for leaf in _leaves(field.name, field.type) if leaf not in _LONG]
+    short = columns_without(table.schema, _LONG)
     buffer = pa.BufferOutputStream()
     pq.write_table(
         table,
@@ -138,7 +143,7 @@ class ShardWriter:
         self._lines += row
         self._lines += b"\n"
         if self._apart:
-            self._texts.append(compacted(text))
+            self._texts.append(text)
         self._bytes += len(row) + len(text)
         self.rows += 1
         if self.rows % SHARD_ROWS == 0 or self._bytes >= SHARD_BYTES:

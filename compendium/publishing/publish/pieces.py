@@ -23,7 +23,7 @@ from compendium.spec.withheld import withheld
 from compendium.store import tables
 from compendium.store.dataset import SPECS, Dataset, Part
 from compendium.store.location import Location
-from compendium.store.tables import ShardWriter
+from compendium.store.tables import ShardWriter, compacted
 
 _TEXT = pa.string()
 _TEXTS = ("id", "task_id", "encoding", "binding", "variant", "prompt", "messages", "tools", "later", "limits")
@@ -154,7 +154,7 @@ class PieceMaker:
                     else:
                         marks += f"{spec.id} {digest}\n".encode()
                     for lowering in self._lower(spec, digest, contents, archives):
-                        lowerings.add(_lowering_row(lowering), orjson.dumps(lowering.messages))
+                        lowerings.add(_lowering_row(lowering), compacted(orjson.dumps(lowering.messages)))
                         contents.encodings[lowering.encoding] += 1
                     if self.advance:
                         self.advance(1)
